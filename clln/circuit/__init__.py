@@ -1,0 +1,1 @@
+"""Networks, the laws of their edges, and their operating points."""

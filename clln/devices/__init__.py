@@ -1,0 +1,1 @@
+"""The learning circuit's constants and errors."""

@@ -1,0 +1,79 @@
+"""A family of learning circuits: their constants, and the distributions of their errors.
+
+Marks: [P] published, [F] fitted to published data, [A] assumed. docs/model.md has the sources.
+"""
+
+from os import PathLike
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from clln.errors import InputError
+from clln.spec import NonNegative, Place, Positive, Real, Spec, locate, read_toml
+
+_CONSTANTS = {"gamma", "read_period", "lowest_gate", "highest_gate", "wander_time"}
+
+
+class Device(Spec):
+    """`Device()` has ideal parts. A spread is the standard deviation over edges."""
+
+    gamma: Positive = 1377.0  # 1/(V s), from 1 kΩ, 2.2 µF and 0.33 V [P]
+    read_period: Positive = 25e-6  # s [P]
+    lowest_gate: Real = 1.0  # V [P]
+    highest_gate: Real = 5.0  # V [P]
+
+    # Fixed by a draw.
+    gain_spread: NonNegative = 0.0  # relative
+    input_offset_spread: NonNegative = 0.0  # V
+    output_offset_mean: Real = 0.0  # V/s
+    output_offset_spread: NonNegative = 0.0  # V/s
+    threshold_spread: NonNegative = 0.0  # V, for each transistor of each copy
+    strength_spread: NonNegative = 0.0  # relative, likewise
+    common_mode_spread: NonNegative = 0.0  # share of an edge's mean voltage sensed as a drop
+    gate_leakage_mean: NonNegative = 0.0  # 1/s
+    gate_leakage_spread: NonNegative = 0.0  # 1/s
+    dead_fraction: Annotated[Real, Field(ge=0, le=1)] = 0.0  # edges that are open circuits
+
+    # Varying in time.
+    read_noise: NonNegative = 0.0  # V/s, RMS of one reading
+    wander: NonNegative = 0.0  # V/s, RMS of the output offset's slow drift
+    wander_time: Positive = 1.0  # s of learning, that drift's correlation time [A]
+
+    @model_validator(mode="after")
+    def _rails_in_order(self) -> Self:
+        if self.lowest_gate >= self.highest_gate:
+            raise InputError(
+                f"lowest_gate = {self.lowest_gate} V must lie below "
+                f"highest_gate = {self.highest_gate} V."
+            )
+        return self
+
+    @classmethod
+    def load(cls, name: Place) -> Self:
+        """A preset (`ideal`, `nominal`, `board`), or a TOML file of these fields."""
+        path = locate("device", name, "data")
+        values = read_toml(path)
+        try:
+            return cls(**values)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def scaled(self, factor: float) -> Self:
+        """Every error multiplied by `factor`. Zero gives ideal parts."""
+        errors = {name: value for name, value in self if name not in _CONSTANTS}
+        return self.replace(**{name: factor * value + 0.0 for name, value in errors.items()})
+
+
+class RandomGates(Spec):
+    """Gaussian starting gates in volts, clipped to the rails."""
+
+    mean: Real = 2.33  # [F]
+    spread: NonNegative = 7e-3  # [F]
+
+
+def resolve(device: Any) -> Device:
+    if isinstance(device, Device):
+        return device
+    if isinstance(device, str | PathLike):
+        return Device.load(device)
+    raise InputError(f"device = {device!r} is not valid. Give a preset, a file or a clln.Device.")

@@ -1,0 +1,110 @@
+"""A circuit as the engine takes it, and its operating points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from clln.engine.compiler import Entry
+from clln.engine.factor import factor_rows
+from clln.engine.lanes import LANES
+from clln.engine.laws import Formula
+from clln.engine.memory import FloatArray, IntArray, Rows, Struct, to_rows, zero_rows
+from clln.engine.newton import Copy, settle
+from clln.engine.pattern import Layout
+from clln.engine.sweep import Edges, Family, compile_sweep
+
+
+Outputs: TypeAlias = IntArray  # (output, 2): the plus node, and the minus node or -1
+
+
+@dataclass(frozen=True)
+class EdgeLaw:
+    """The law of the next `count` edges."""
+
+    formula: Formula
+    settings: Sequence[float]
+    count: int
+
+
+@dataclass(frozen=True)
+class Circuit:
+    layout: Layout
+    laws: Sequence[EdgeLaw]
+    leak: float
+    linear: bool  # every current is proportional to its drop
+
+    @property
+    def nodes(self) -> int:
+        return len(self.layout.position)
+
+    @property
+    def edges(self) -> int:
+        return len(self.layout.ends)
+
+    @property
+    def slot_rows(self) -> int:
+        return 4 * self.edges + factor_rows(self.layout.pattern, self.linear)
+
+    def copy(self, gates: FloatArray, mismatch: FloatArray | None = None, slots: int = 1) -> Copy:
+        """A workspace for one group of lanes. `gates` are rows; `mismatch` is (run, edge, 2)."""
+        bounds = np.cumsum([0, *(law.count for law in self.laws)])
+        families = [
+            Family(sweep=compile_sweep(law.formula), first=first, last=last, settings=law.settings)
+            for law, first, last in zip(self.laws, bounds, bounds[1:], strict=False)
+        ]
+        edges = Edges(
+            ends=self.layout.ends,
+            gates=gates,
+            mismatched=mismatch is not None,
+            mismatch=to_rows(mismatch),
+            inflow=zero_rows(self.nodes),
+            slopes=zero_rows(2 * self.edges),
+            extremes=zero_rows(2),
+        )
+        return Copy(
+            pattern=self.layout.pattern,
+            edges=edges,
+            families=families,
+            family_count=len(families),
+            node_count=self.nodes,
+            edge_count=self.edges,
+            leak=self.leak,
+            symmetric=self.linear,
+            slots=zero_rows(slots, self.slot_rows),
+            slot_count=slots,
+            slot_rows=self.slot_rows,
+        )
+
+
+class _Points(Struct):
+    copy: Copy
+    unknowns: int
+    voltages: Rows
+
+
+@Entry
+def _solve_points(points: _Points) -> None:
+    copy, voltages = points.copy, points.voltages
+    everyone = voltages[points.unknowns] == voltages[points.unknowns]
+    failed = settle(copy, voltages, points.unknowns, copy.slots, 0.02, everyone)
+    for node in range(copy.node_count):
+        voltages[node] = np.where(failed, np.nan, voltages[node])
+
+
+def operating_points(circuit: Circuit, gates: FloatArray, inputs: FloatArray) -> FloatArray:
+    """Voltages (run, node) for gates (run, edge) and inputs (run, source). NaN where one failed."""
+    layout = circuit.layout
+    copy = circuit.copy(zero_rows(circuit.edges))
+    points = _Points(copy=copy, unknowns=layout.unknowns, voltages=zero_rows(circuit.nodes))
+    voltages = np.empty((len(gates), circuit.nodes))
+    for first in range(0, len(gates), LANES):
+        group = slice(first, first + LANES)
+        copy.edges.gates[:] = to_rows(gates[group])
+        copy.slots[0, : 4 * circuit.edges] = 0
+        points.voltages[: layout.unknowns] = -np.inf  # the lowest source: every channel is open
+        points.voltages[layout.unknowns :] = to_rows(inputs[group])
+        _solve_points(points)
+        voltages[group] = points.voltages[layout.position, : len(gates[group])].T
+    return voltages

@@ -1,0 +1,57 @@
+"""What each correction computes, for one edge.
+
+`estimate(neutral, drop, memory, settings)` returns the bias to subtract from this update.
+`observe(reading, drop, memory, settings, index)` takes reading `index` of a calibration.
+`memory` is the edge's own; nothing else about the device is visible.
+"""
+
+from typing import Any
+
+from clln.engine.lanes import Lanes
+
+FITTED_MEMORY = 11
+
+
+def estimate_neutral(neutral: Lanes, drop: Lanes, memory: Any, settings: Any) -> Lanes:
+    return neutral
+
+
+def estimate_static(neutral: Lanes, drop: Lanes, memory: Any, settings: Any) -> Lanes:
+    return memory[0]
+
+
+def observe_static(reading: Lanes, drop: Lanes, memory: Any, settings: Any, index: int) -> None:
+    memory[0] += (reading - memory[0]) / (index + 1)
+
+
+def estimate_fitted(neutral: Lanes, drop: Lanes, memory: Any, settings: Any) -> Lanes:
+    x = drop - memory[0]
+    return memory[1] + x * (memory[2] + x * memory[3])
+
+
+def observe_fitted(reading: Lanes, drop: Lanes, memory: Any, settings: Any, index: int) -> None:
+    """Ridge regression on 1, x and x², where x is the drop less that of the first reading."""
+    readings, resolution, quadratic = settings[0], settings[1], settings[2]
+    sums = memory + 4
+    if index == 0:
+        memory[0] = drop
+        for term in range(7):
+            sums[term] = 0.0
+    x = drop - memory[0]
+    square = quadratic * x * x
+    terms = x, square, x * x, x * square, square * square, x * reading, square * reading
+    for term in range(7):
+        sums[term] += terms[term]
+    memory[1] += (reading - memory[1]) / (index + 1)
+    if index + 1 < readings:
+        return
+    # The ridge keeps an edge whose drop hardly varies from extrapolating its noise.
+    mean, mean_x, mean_square = memory[1], sums[0] / readings, sums[1] / readings
+    xx = sums[2] - sums[0] * mean_x + resolution**2
+    xs = sums[3] - sums[0] * mean_square
+    ss = sums[4] - sums[1] * mean_square + (100 * resolution**2) ** 2
+    xy, sy = sums[5] - sums[0] * mean, sums[6] - sums[1] * mean
+    determinant = xx * ss - xs * xs
+    memory[2] = (xy * ss - sy * xs) / determinant
+    memory[3] = (sy * xx - xy * xs) / determinant
+    memory[1] = mean - memory[2] * mean_x - memory[3] * mean_square

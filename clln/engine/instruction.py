@@ -1,0 +1,71 @@
+"""From outputs and labels to a verdict, a nudge and a learning time."""
+
+import numpy as np
+
+from clln.engine.compiler import inline
+from clln.engine.lanes import Lanes, Mask
+from clln.engine.memory import Rows, Struct
+
+REGRESSION, SIGNS, CLASSES = range(3)
+
+
+class Teacher(Struct):
+    goal: int
+    overclamp: bool
+    strength: float  # η, or the overclamp's amplitude
+    always_on: bool
+    pulse: float
+
+
+@inline
+def judge(
+    goal: int, outputs: Rows, labels: Rows, count: int, margin: Lanes, wanted: Rows
+) -> tuple[Mask, Lanes]:
+    """Writes the change wanted of each output. Returns whether the sample is wrong, and the loss.
+
+    Labels are volts for REGRESSION, where `margin` is the tolerance; ±1 for SIGNS; and one-hot
+    for CLASSES, where the true class must lead each rival by the margin.
+    """
+    wrong = margin < margin
+    zero = margin - margin
+    if goal == REGRESSION:
+        for output in range(count):
+            wanted[output] = labels[output] - outputs[output]
+            wrong |= abs(wanted[output]) > margin
+    elif goal == SIGNS:
+        for output in range(count):
+            lead = labels[output] * outputs[output]
+            wanted[output] = labels[output] * max(margin - lead, 0.0)
+            wrong |= lead <= 0
+    else:
+        true = lift = zero
+        for output in range(count):
+            true += labels[output] * outputs[output]
+        for output in range(count):
+            rival = labels[output] == 0
+            shortfall = np.where(rival, 0.5 * max(margin - (true - outputs[output]), 0.0), 0.0)
+            wanted[output] = -shortfall
+            lift += shortfall
+            wrong |= rival & (outputs[output] >= true)
+        for output in range(count):
+            wanted[output] += labels[output] * lift
+    loss = zero
+    for output in range(count):
+        loss += wanted[output] * wanted[output]
+    return wrong, loss
+
+
+@inline
+def instruct(teacher: Teacher, wanted: Rows, count: int) -> Lanes:
+    """Turns the wanted changes into nudges, in place. Returns the learning time."""
+    size = abs(wanted[0])
+    for output in range(1, count):
+        size = max(size, abs(wanted[output]))
+    if teacher.overclamp:
+        for output in range(count):
+            wanted[output] = np.where(size > 0, teacher.strength * (wanted[output] / size), 0.0)
+        return size * (teacher.pulse / teacher.strength)
+    for output in range(count):
+        wanted[output] *= teacher.strength
+    always = teacher.always_on or teacher.goal == REGRESSION
+    return np.where((size > 0) | always, teacher.pulse, 0.0)

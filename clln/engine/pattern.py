@@ -1,0 +1,140 @@
+"""Symbolic analysis: the order of elimination and the factor's pattern, shared by all runs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph, linalg
+
+from clln.engine.memory import IntArray, Ints, Struct
+
+PANEL_WIDTH = 4
+
+
+class Pattern(Struct):
+    """The factor's entries below the diagonal, by columns. A panel is a few neighbouring columns
+    with the same rows below it."""
+
+    columns: int
+    starts: Ints  # of each column's entries
+    rows: Ints
+    panels: int
+    panel_starts: Ints  # each panel's first column
+    # For each row of each panel in turn, where the panel's later rows lie in that row's column:
+    # they are distances[link + i] entries before its end, for the panel's i-th row.
+    links: Ints
+    distances: Ints
+    # For each slope, its entry: in the lower triangle, or in the upper one stored after it.
+    places: Ints
+    entries: int  # in one triangle, with one spare for edges between two sources
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Nodes in the order of elimination: inner nodes, outputs, then sources."""
+
+    position: IntArray  # of each of the network's nodes
+    ends: IntArray  # positions, (edge, 2)
+    inner: int
+    unknowns: int  # inner nodes and outputs
+    pattern: Pattern
+
+
+def analyse(
+    nodes: int, ends: IntArray, sources: IntArray, outputs: IntArray, separate_sources: bool
+) -> Layout:
+    """Order the nodes and find the fill.
+
+    With `separate_sources` each source has a row, so a linear network's state takes one back
+    substitution. Without it they share one.
+    """
+    inner = np.setdiff1d(np.arange(nodes), np.concatenate([sources, outputs]))
+    order = np.concatenate([inner[_fill_reducing_order(nodes, ends, inner)], outputs, sources])
+    position = np.argsort(order)
+    unknowns = nodes - len(sources)
+    placed = position[ends]
+    merged = placed if separate_sources else np.minimum(placed, unknowns)
+    return Layout(position, placed, len(inner), unknowns, _pattern(nodes, unknowns, merged))
+
+
+def _fill_reducing_order(nodes: int, ends: IntArray, inner: IntArray) -> IntArray:
+    if len(inner) < 3:
+        return np.arange(len(inner))
+    joined = sparse.coo_array((np.ones(len(ends)), ends.T), shape=(nodes, nodes)).tocsr()
+    joined = (joined + joined.T)[inner][:, inner]
+    matrix = (sparse.diags_array(joined.sum(axis=0) + 1) - joined).tocsc()
+    # SciPy gives its minimum-degree order only with a factorization, so ask for the cheapest.
+    options = {"SymmetricMode": True}
+    cheap = linalg.spilu(matrix, drop_tol=1, permc_spec="MMD_AT_PLUS_A", options=options)
+    order = np.argsort(cheap.perm_c)
+    return order[_postorder(sparse.tril(joined[order][:, order]).tocsc())]
+
+
+def _postorder(lower: sparse.csc_array) -> IntArray:
+    """Each subtree of the elimination tree in one piece, which gives panels and locality."""
+    size = lower.shape[0]
+    parents = [rows[0] if rows else size for rows in _filled_columns(lower, size)]
+    tree = sparse.csr_array((np.ones(size), (parents, np.arange(size))), shape=(size + 1,) * 2)
+    return csgraph.depth_first_order(tree, size, return_predecessors=False)[:0:-1]
+
+
+def _filled_columns(lower: sparse.csc_array, count: int) -> list[list[int]]:
+    starts, rows = lower.indptr.tolist(), lower.indices.tolist()
+    inherited: dict[int, set[int]] = {}
+    columns = []
+    for column in range(count):
+        below = inherited.pop(column, set())
+        below.update(rows[starts[column] : starts[column + 1]])
+        columns.append(filled := sorted(below))
+        if filled:
+            inherited.setdefault(filled[0], set()).update(filled[1:])
+    return columns
+
+
+def _pattern(nodes: int, unknowns: int, ends: IntArray) -> Pattern:
+    low, high = ends.min(axis=1), ends.max(axis=1)
+    lower = sparse.csc_array((np.ones(len(ends)), (high, low)), shape=(nodes, nodes))
+    columns = _filled_columns(lower, unknowns)
+    counts = np.array([len(column) for column in columns], dtype=np.int64)
+    starts = np.concatenate([[0], np.cumsum(counts)])
+    rows = np.fromiter((row for column in columns for row in column), np.int64, starts[-1])
+    keys = np.repeat(np.arange(unknowns), counts) * nodes + rows
+
+    # A supernode is a stretch of columns, each holding the next and then the next one's rows.
+    column = np.arange(unknowns)
+    opens = np.ones(unknowns, dtype=bool)
+    opens[1:] = (rows[starts[:-2]] != column[1:]) | (counts[:-1] != counts[1:] + 1)
+    supernode = np.maximum.accumulate(column * opens)
+    panel_starts = np.append(np.flatnonzero((column - supernode) % PANEL_WIDTH == 0), unknowns)
+
+    # One link for each target: a row of a panel that is itself a column.
+    last = panel_starts[1:] - 1
+    targets = _ranges(starts[last], counts[last])
+    owner = np.repeat(last, counts[last])[rows[targets] < unknowns]
+    targets = targets[rows[targets] < unknowns]
+    # Columns of one supernode end alike, so a panel's targets in it share their distances.
+    fresh = np.diff(owner * unknowns + supernode[rows[targets]], prepend=-1) != 0
+    leaders = targets[fresh]
+    lengths = starts[owner[fresh] + 1] - leaders - 1
+    into = np.repeat(rows[leaders], lengths)
+    found = np.searchsorted(keys, into * nodes + rows[_ranges(leaders + 1, lengths)])
+    links = np.cumsum(lengths) - lengths - (leaders + 1 - starts[owner[fresh]])
+
+    entries = len(rows) + 1
+    entry = np.searchsorted(keys, low * nodes + high)
+    return Pattern(
+        columns=unknowns,
+        starts=starts,
+        rows=rows,
+        panels=len(last),
+        panel_starts=panel_starts,
+        links=links[np.cumsum(fresh) - 1],
+        distances=starts[into + 1] - found,
+        places=entry[:, None] + entries * (ends > low[:, None]),
+        entries=entries,
+    )
+
+
+def _ranges(firsts: IntArray, lengths: IntArray) -> IntArray:
+    """All of range(first, first + length), joined."""
+    return np.arange(lengths.sum()) + np.repeat(firsts - np.cumsum(lengths) + lengths, lengths)

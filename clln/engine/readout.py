@@ -1,0 +1,235 @@
+"""The learning circuit on each edge, with its errors and its corrections."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from clln.engine.compiler import inline, kernel
+from clln.engine.elementary import exp, tanh
+from clln.engine.lanes import Lanes
+from clln.engine.memory import FloatArray, Ints, Rows, Struct, table_of, to_rows, zero_rows
+from clln.engine.noise import mean_sign, normal
+from clln.engine.stage import APPLY, BLOCK, NOISE, TIME, Block, Stage, StageSpec
+
+_READ, _SIGN, _WANDER, _BRIDGE, _STAGES = range(5)  # streams of random numbers
+
+
+@dataclass(frozen=True)
+class Electronics:
+    """What all draws of a device share."""
+
+    gamma: float
+    read_period: float
+    read_noise: float
+    wander: float
+    wander_time: float
+    lowest_gate: float
+    highest_gate: float
+
+
+@dataclass(frozen=True)
+class Parts:
+    """One draw for each run, as (run, edge). None stands for an error that the device lacks."""
+
+    gain_free: FloatArray
+    gain_clamped: FloatArray
+    input_offset: FloatArray
+    output_offset: FloatArray
+    common_mode: FloatArray | None  # (run, edge, copy)
+    mismatch: FloatArray | None  # (run, copy, edge, 2); one copy where both are alike
+    wander: FloatArray | None  # at the start
+    gate_leakage: FloatArray | None
+    key: FloatArray  # (run,): 64 random bits
+
+
+class Readout(Struct):
+    block: Block
+    ends: Ints
+    edge_count: int
+    gamma: float
+    parts: Rows  # four an edge: √γ g_f, √γ g_f o, √γ g_c, b
+    leaks_common_mode: bool
+    common_mode: Rows
+    read_period: float
+    read_noise: float
+    wander_size: float
+    wander_time: float
+    wander: Rows
+    scrambled: bool  # the `noise` control
+    stages: Annotated[Any, table_of(Stage)]
+    stage_count: int
+
+
+def make_readout(
+    ends: Any, electronics: Electronics, parts: Parts, stages: Sequence[StageSpec], scrambled: bool
+) -> Readout:
+    free, clamped = np.sqrt(electronics.gamma) * np.array([parts.gain_free, parts.gain_clamped])
+    packed = np.stack([free, free * parts.input_offset, clamped, parts.output_offset], axis=-1)
+    block = Block(
+        reading=zero_rows(BLOCK),
+        neutral=zero_rows(BLOCK),
+        drop=zero_rows(BLOCK),
+        clean=zero_rows(BLOCK),
+        moment=zero_rows(2),
+        noisy=electronics.read_noise > 0,
+        key=to_rows(parts.key),
+    )
+    return Readout(
+        block=block,
+        ends=ends,
+        edge_count=len(ends),
+        gamma=electronics.gamma,
+        parts=to_rows(packed),
+        leaks_common_mode=parts.common_mode is not None,
+        common_mode=to_rows(parts.common_mode),
+        read_period=electronics.read_period,
+        read_noise=electronics.read_noise,
+        wander_size=electronics.wander,
+        wander_time=electronics.wander_time,
+        wander=to_rows(parts.wander),
+        scrambled=scrambled,
+        stages=[stage.build(len(ends)) for stage in stages],
+        stage_count=len(stages),
+    )
+
+
+@inline
+def begin_reading(readout: Readout, time: Lanes) -> None:
+    """A long time stands for many physical readings, whose noise averages."""
+    block = readout.block
+    block.moment[TIME] = time
+    if block.noisy:
+        block.moment[NOISE] = readout.read_noise / np.sqrt(_readings_in(readout, time))
+
+
+@inline
+def _readings_in(readout: Readout, time: Lanes) -> Lanes:
+    return max(time / readout.read_period, 1.0)
+
+
+@inline
+def _counter(readout: Readout, tick: int, stream: int, edge: int) -> int:
+    return (tick * 64 + stream) * readout.edge_count + edge
+
+
+@inline
+def _sensed(readout: Readout, voltages: Rows, edge: int, twin: int, leaky: bool) -> Lanes:
+    va, vb = voltages[readout.ends[2 * edge]], voltages[readout.ends[2 * edge + 1]]
+    if leaky:
+        return va - vb + readout.common_mode[2 * edge + twin] * (0.5 * (va + vb))
+    return va - vb
+
+
+@inline
+def _multiply(parts: Rows, free: Lanes, clamped: Lanes) -> Lanes:
+    first, second = parts[0] * free + parts[1], parts[2] * clamped
+    return first * first + parts[3] - second * second
+
+
+@inline
+def _sense(
+    readout: Readout, states: tuple[Rows, Rows, Rows, Rows], plain: bool, first: int, count: int
+) -> None:
+    """With the instruction on, the circuit compares the first two states; with it off, the last
+    two. In the `plain` case, all but the clamped one are the free state."""
+    ahead, clamped, free, resting = states
+    block = readout.block
+    if plain and not readout.leaks_common_mode:
+        for i in range(count):
+            parts = readout.parts + 4 * (first + i)
+            drop = _sensed(readout, free, first + i, 0, False)
+            nudged = _sensed(readout, clamped, first + i, 1, False)
+            reading, neutral = _multiply(parts, drop, nudged), _multiply(parts, drop, drop)
+            block.reading[i], block.neutral[i], block.drop[i] = reading, neutral, drop
+        return
+    leaky = readout.leaks_common_mode
+    for i in range(count):
+        edge = first + i
+        parts = readout.parts + 4 * edge
+        block.reading[i] = _multiply(
+            parts, _sensed(readout, ahead, edge, 0, leaky), _sensed(readout, clamped, edge, 1, leaky)
+        )
+        block.neutral[i] = _multiply(
+            parts, _sensed(readout, free, edge, 0, leaky), _sensed(readout, resting, edge, 1, leaky)
+        )
+        block.drop[i] = _sensed(readout, free, edge, 0, False)
+
+
+@kernel
+def sense_clean(
+    readout: Readout, states: tuple[Rows, Rows, Rows, Rows], first: int, count: int
+) -> None:
+    """What an ideal circuit would read, less what it would read with the instruction off."""
+    for i in range(count):
+        ahead = _sensed(readout, states[0], first + i, 0, False)
+        clamped = _sensed(readout, states[1], first + i, 1, False)
+        free = _sensed(readout, states[2], first + i, 0, False)
+        resting = _sensed(readout, states[3], first + i, 1, False)
+        change = (ahead - free) * (ahead + free) + (resting - clamped) * (resting + clamped)
+        readout.block.clean[i] = readout.gamma * change
+
+
+@kernel
+def _add_wander(readout: Readout, first: int, count: int, tick: int) -> None:
+    """An Ornstein-Uhlenbeck process in learning time, and its exact mean over this update."""
+    block, key = readout.block, readout.block.key[0]
+    span = max(block.moment[TIME] / readout.wander_time, 1e-100)
+    half = tanh(0.5 * span)
+    decay = exp(-span)
+    kick = readout.wander_size * np.sqrt(half) * (1 + decay)  # √(1 - decay²), without cancellation
+    bridge = np.where(span < 1e-3, span / 6, 2 * (span - 2 * half) / (span * span))
+    bridge = readout.wander_size * np.sqrt(bridge)
+    weight = half / span
+    for i in range(count):
+        edge = first + i
+        before = readout.wander[edge]
+        after = decay * before + kick * normal(key, _counter(readout, tick, _WANDER, edge))
+        readout.wander[edge] = np.where(block.moment[TIME] > 0, after, before)
+        mean = weight * (before + after)
+        mean += bridge * normal(key, _counter(readout, tick, _BRIDGE, edge))
+        block.reading[i] += mean
+        block.neutral[i] += mean
+
+
+@kernel
+def read_block(
+    readout: Readout,
+    states: tuple[Rows, Rows, Rows, Rows],
+    plain: bool,
+    first: int,
+    count: int,
+    tick: int,
+) -> None:
+    """Fill the block with the readings of `count` edges, before any correction."""
+    block, key = readout.block, readout.block.key[0]
+    _sense(readout, states, plain, first, count)
+    if readout.wander_size > 0:
+        _add_wander(readout, first, count, tick)
+    if readout.scrambled:
+        sense_clean(readout, states, first, count)
+        readings = _readings_in(readout, block.moment[TIME])
+        for i in range(count):
+            sign = mean_sign(key, _counter(readout, tick, _SIGN, first + i), readings)
+            block.reading[i] = block.clean[i] + block.neutral[i] * sign
+    if block.noisy:
+        for i in range(count):
+            noise = normal(key, _counter(readout, tick, _READ, first + i))
+            block.reading[i] += block.moment[NOISE] * noise
+
+
+@inline
+def run_stage(
+    readout: Readout, number: int, first: int, count: int, tick: int, index: int
+) -> None:
+    stage = readout.stages[number]
+    counter = _counter(readout, tick, _STAGES + number, first)
+    memory = stage.memory + first * stage.memory_size
+    stage.run(readout.block, memory, stage.settings, count, counter, index)
+
+
+@inline
+def correct_block(readout: Readout, stages: int, first: int, count: int, tick: int) -> None:
+    for number in range(stages):
+        run_stage(readout, number, first, count, tick, APPLY)

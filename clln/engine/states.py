@@ -1,0 +1,211 @@
+"""The free and clamped states of the twin networks, for one sample after another.
+
+A linear network is factorized when its gates move and solved by substitution, or by superposition
+where many samples share the gates. A nonlinear one starts Newton from the sample's last visits.
+"""
+
+import numpy as np
+
+from clln.engine.circuit import Circuit, Outputs
+from clln.engine.compiler import inline, kernel
+from clln.engine.factor import factorize, fill, substitute_back
+from clln.engine.lanes import Mask
+from clln.engine.memory import ROW_BYTES, FloatArray, Ints, Rows, Struct, zero_rows
+from clln.engine.newton import Copy, factor_in, settle, slot_of, sweep
+
+# RESTING is the clamped copy with no nudge. OPPOSITE is the free copy, nudged the other way.
+FREE, CLAMPED, RESTING, OPPOSITE = range(4)
+_PHASES = 4
+_FREE_DRIFT = 0.02
+_CLAMPED_DRIFT = 0.2  # looser, or the two states would fight over the factor that they share
+_FACTOR_BYTES = 2**28
+_HISTORY_BYTES = 2**26
+_MOST_SLOTS = 64  # with more samples, a factor is stale before its sample comes round again
+
+
+class States(Struct):
+    free_copy: Copy
+    clamped_copy: Copy
+    twins_differ: bool
+    inner: int
+    unknowns: int
+    output_count: int
+    output_nodes: Ints  # two an output: plus, and minus or -1
+    voltages: Rows  # (phase, node), and then a block of zeros
+    superposed: bool
+    basis: Rows  # the response to each output's nudge, then to each source but the last
+    remembers: bool  # each sample has its own history
+    history: Rows  # (sample, phase): the last solution, its last change, and whether there is one
+
+
+def make_states(
+    circuit: Circuit,
+    outputs: Outputs,
+    gates: FloatArray,
+    mismatch: FloatArray | None,
+    samples: int,
+    batch: int,
+) -> States:
+    """`mismatch` is (run, copy, edge, 2). No choice made here may depend on the runs."""
+    layout, nodes = circuit.layout, circuit.nodes
+    fits = samples <= _MOST_SLOTS and samples * circuit.slot_rows * ROW_BYTES <= _FACTOR_BYTES
+    slots = samples if fits and not circuit.linear else 1
+    twins_differ = mismatch is not None and mismatch.shape[1] == 2
+    free_copy = circuit.copy(gates, None if mismatch is None else mismatch[:, 0], slots)
+    clamped_copy = free_copy
+    if mismatch is not None and twins_differ:
+        clamped_copy = circuit.copy(gates, mismatch[:, 1], slots)
+
+    terms = len(outputs) + nodes - layout.unknowns - 1
+    cheaper = terms * layout.pattern.entries + batch * terms * nodes
+    superposed = circuit.linear and cheaper < 2 * batch * layout.pattern.entries
+    history_rows = _PHASES * (2 * nodes + 1)
+    remembers = not circuit.linear and samples * history_rows * ROW_BYTES <= _HISTORY_BYTES
+    return States(
+        free_copy=free_copy,
+        clamped_copy=clamped_copy,
+        twins_differ=twins_differ,
+        inner=layout.inner,
+        unknowns=layout.unknowns,
+        output_count=len(outputs),
+        output_nodes=np.where(outputs < 0, -1, layout.position[outputs]),
+        voltages=zero_rows(_PHASES + 1, nodes),
+        superposed=superposed,
+        basis=zero_rows(terms * superposed, nodes),
+        remembers=remembers,
+        history=zero_rows(samples if remembers else 1, history_rows),
+    )
+
+
+@inline
+def voltages_in(states: States, phase: int) -> Rows:
+    shared = phase == RESTING and not states.twins_differ
+    return states.voltages + (FREE if shared else phase) * states.free_copy.node_count
+
+
+@inline
+def read_outputs(states: States, outputs: Rows) -> None:
+    for output in range(states.output_count):
+        plus, minus = states.output_nodes[2 * output], states.output_nodes[2 * output + 1]
+        outputs[output] = states.voltages[plus]
+        if minus >= 0:
+            outputs[output] -= states.voltages[minus]
+
+
+@inline
+def _nudge_output(states: States, voltages: Rows, output: int, nudge: float) -> None:
+    plus, minus = states.output_nodes[2 * output], states.output_nodes[2 * output + 1]
+    if minus < 0:
+        voltages[plus] += nudge
+    else:
+        voltages[plus] += 0.5 * nudge
+        voltages[minus] -= 0.5 * nudge
+
+
+@kernel
+def _substitute(copy: Copy, unknowns: int, voltages: Rows) -> None:
+    fill(voltages, 0, unknowns, 0.0)
+    substitute_back(copy.pattern, factor_in(copy, copy.slots), True, unknowns, voltages)
+
+
+@kernel
+def gates_moved(states: States) -> None:
+    """Must run before the first sample, and after every change of the gates."""
+    if not states.free_copy.symmetric:
+        return
+    for twin in range(2 if states.twins_differ else 1):
+        copy = states.clamped_copy if twin else states.free_copy
+        sweep(copy, states.voltages, copy.slots, copy.leak)
+        factor = factor_in(copy, copy.slots)
+        factorize(copy.pattern, copy.edges.slopes, copy.edge_count, factor, True)
+    if states.superposed:
+        nodes = states.free_copy.node_count
+        for term in range(states.output_count + nodes - states.unknowns - 1):
+            response = states.basis + term * nodes
+            fill(response, states.inner, nodes, 0.0)
+            if term < states.output_count:
+                _nudge_output(states, response, term, 1.0)
+                _substitute(states.clamped_copy, states.inner, response)
+            else:
+                response[states.unknowns + term - states.output_count] = 1.0
+                _substitute(states.free_copy, states.unknowns, response)
+
+
+@kernel
+def _follow(states: States, phase: int, sample: int, active: Mask) -> Mask:
+    """Newton from a guess that continues the sample's last two solutions in a straight line."""
+    copy = states.clamped_copy if phase == CLAMPED or phase == RESTING else states.free_copy  # noqa: SIM109
+    nodes = copy.node_count
+    unknowns = states.unknowns if phase == FREE else states.inner
+    voltages = states.voltages + phase * nodes
+    base = states.voltages + (_PHASES if phase == FREE else FREE) * nodes
+    last = states.history + (sample * states.remembers * _PHASES + phase) * (2 * nodes + 1)
+    trend = last + nodes
+    for node in range(unknowns):
+        voltages[node] = base[node] + last[node] + trend[node]
+
+    drift = _FREE_DRIFT if phase == FREE or phase == RESTING else _CLAMPED_DRIFT  # noqa: SIM109
+    failed = settle(copy, voltages, unknowns, slot_of(copy, sample), drift, active)
+
+    visited = trend[nodes]
+    for node in range(unknowns):
+        solution = voltages[node] - base[node]
+        trend[node] = np.where(active, (solution - last[node]) * visited, trend[node])
+        last[node] = np.where(active, solution, last[node])
+    trend[nodes] = np.where(active, 1.0 * states.remembers, visited)
+    return failed
+
+
+@inline
+def _add_scaled(into: Rows, start: Rows, term: Rows, scale: float, count: int) -> None:
+    for node in range(count):
+        into[node] = start[node] + scale * term[node]
+
+
+@kernel
+def solve_free(states: States, inputs: Rows, sample: int, active: Mask) -> Mask:
+    """Returns the lanes that did not converge."""
+    copy, free, unknowns = states.free_copy, states.voltages, states.unknowns
+    sources = copy.node_count - unknowns
+    for source in range(sources):
+        free[unknowns + source] = inputs[source]
+    if not copy.symmetric:
+        return _follow(states, FREE, sample, active)
+    if states.superposed:
+        basis = states.basis + states.output_count * copy.node_count
+        common = inputs[sources - 1]  # the responses to all sources sum to one
+        for node in range(unknowns):
+            total = common
+            for source in range(sources - 1):
+                total += (inputs[source] - common) * basis[source * copy.node_count + node]
+            free[node] = total
+    else:
+        _substitute(copy, unknowns, free)
+    return active & ~active
+
+
+@kernel
+def solve_clamped(
+    states: States, phase: int, nudges: Rows, share: float, sample: int, active: Mask
+) -> Mask:
+    """Pin the outputs at their free values plus `share` of the nudges. RESTING comes first."""
+    copy = states.free_copy if phase == OPPOSITE else states.clamped_copy
+    nodes, inner = copy.node_count, states.inner
+    voltages = states.voltages + phase * nodes
+    for node in range(inner, nodes):
+        voltages[node] = states.voltages[node]
+    if phase != RESTING:
+        for output in range(states.output_count):
+            _nudge_output(states, voltages, output, share * nudges[output])
+    if not copy.symmetric:
+        return _follow(states, phase, sample, active)
+    if states.superposed and (phase == CLAMPED or not states.twins_differ):
+        start = voltages_in(states, RESTING)
+        for output in range(states.output_count):
+            _add_scaled(
+                voltages, start, states.basis + output * nodes, share * nudges[output], inner
+            )
+            start = voltages
+    else:
+        _substitute(copy, inner, voltages)
+    return active & ~active

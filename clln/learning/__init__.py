@@ -1,0 +1,1 @@
+"""Training: clamps, corrections, and the runs that they make."""

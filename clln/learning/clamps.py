@@ -1,0 +1,27 @@
+"""How the clamped copy's outputs are pulled, and for how long."""
+
+from clln.spec import Positive, Spec, choose
+
+
+class Clamp(Spec):
+    symmetric: bool = False  # nudge the two copies by half, in opposite directions
+
+
+class Standard(Clamp):
+    """A nudge in proportion to the error, for one pulse."""
+
+    eta: Positive = 128 / 129  # [P]
+    always_on: bool = False  # learn on satisfied samples too, with no nudge, as the board does
+
+
+class Overclamp(Clamp):
+    """A fixed, large nudge, for a time in proportion to the error."""
+
+    amplitude: Positive = 0.091  # V [F]
+
+
+NAMES: dict[str, type[Clamp]] = {"standard": Standard, "overclamp": Overclamp}
+
+
+def resolve(clamp: str | Clamp) -> Clamp:
+    return choose("clamp", clamp, Clamp, NAMES)

@@ -1,0 +1,128 @@
+"""The base of every configuration: frozen, keyword-only, and checked when built."""
+
+import reprlib
+import tomllib
+from collections.abc import Mapping
+from importlib import resources
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeAlias, TypeVar
+
+import numpy as np
+import pydantic
+from numpy.typing import ArrayLike, NDArray
+
+from clln.errors import InputError, remedy_for
+
+Place: TypeAlias = str | PathLike[str]
+FloatArray: TypeAlias = NDArray[np.float64]
+IntArray: TypeAlias = NDArray[np.integer[Any]]
+Choice = TypeVar("Choice")
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("give a number")
+    return value
+
+
+Real: TypeAlias = Annotated[float, pydantic.BeforeValidator(_number)]
+Whole: TypeAlias = Annotated[int, pydantic.BeforeValidator(_number)]
+Positive: TypeAlias = Annotated[Real, pydantic.Field(gt=0)]
+NonNegative: TypeAlias = Annotated[Real, pydantic.Field(ge=0)]
+
+
+class Spec(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True
+    )
+
+    def __init__(self, /, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except pydantic.ValidationError as error:
+            raise InputError(_explain(type(self), error)) from None
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed, checked like a new one."""
+        return type(self)(**{**dict(self), **changes})
+
+    def describe(self) -> dict[str, Any]:
+        """Plain data, as results store it."""
+        return {"kind": type(self).__name__, **self.model_dump(mode="json")}
+
+
+def _explain(spec: type[Spec], error: pydantic.ValidationError) -> str:
+    # A misspelt key also makes the right one missing; the misspelling is the cause.
+    first = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
+    place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in first["loc"]).lstrip(".")
+    cause = first.get("ctx", {}).get("error")
+    if isinstance(cause, InputError):
+        return f"{place}: {cause}" if place else str(cause)
+    if first["type"] == "extra_forbidden":
+        return f"Unknown key {place!r}. {remedy_for(first['loc'][-1], spec.model_fields)}"
+    if first["type"] == "missing":
+        return f"{place} is missing. Give it a value."
+    reason = str(cause or first["msg"]).replace("Input should", "it must").replace("tuple", "list")
+    return f"{place} = {reprlib.repr(first['input'])} is not valid: {reason}."
+
+
+def choose(
+    what: str, value: Any, kind: type[Choice], shorthands: Mapping[str, type[Choice]]
+) -> Choice:
+    """The object that a name stands for, or the object itself."""
+    if isinstance(value, kind):
+        return value
+    if isinstance(value, str) and value in shorthands:
+        return shorthands[value]()
+    raise InputError(f"Unknown {what} {reprlib.repr(value)}. {remedy_for(value, shorthands)}")
+
+
+def finite_array(what: str, values: ArrayLike) -> FloatArray:
+    """A read-only copy, refused unless every entry is a finite real number."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        array = np.ma.filled(np.ma.array(values, dtype=np.float64, copy=True), np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be an array of real numbers: {error}") from None
+    if not np.isfinite(array).all():
+        index = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise InputError(f"{what}{index or ''} is {array[*index]}. Give a finite number.")
+    array = np.asarray(array)
+    array.flags.writeable = False
+    return array
+
+
+def built_in(folder: str) -> dict[str, Path]:
+    """The TOML files of a top-level folder that ships with the package, by name."""
+    root = Path(str(resources.files(f"clln._{folder}")))
+    return {path.stem: path for path in sorted(root.glob("*.toml"))}
+
+
+def locate(what: str, name: Place, folder: str) -> Path:
+    """A built-in file by its name, or else the user's file."""
+    known = built_in(folder)
+    if isinstance(name, str) and name in known:
+        return known[name]
+    if Path(name).is_file():
+        return Path(name)
+    raise InputError(
+        f"{str(name)!r} is neither a built-in {what} nor a file. {remedy_for(name, known)}"
+    )
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None

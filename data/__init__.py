@@ -1,0 +1,1 @@
+"""Built-in device presets. Installed as `clln._data`."""

@@ -1,0 +1,1 @@
+"""Built-in ladder protocols. Installed as `clln._ladders`."""
