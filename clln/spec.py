@@ -2,7 +2,8 @@
 
 import reprlib
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from importlib import resources
 from os import PathLike
 from pathlib import Path
@@ -18,6 +19,7 @@ Place: TypeAlias = str | PathLike[str]
 FloatArray: TypeAlias = NDArray[np.float64]
 IntArray: TypeAlias = NDArray[np.integer[Any]]
 Choice = TypeVar("Choice")
+_reading: ContextVar[Path] = ContextVar("folder of the file being read")
 
 
 def _number(value: Any) -> Any:
@@ -49,7 +51,20 @@ class Spec(pydantic.BaseModel):
 
     def describe(self) -> dict[str, Any]:
         """Plain data, as results store it."""
-        return {"kind": type(self).__name__, **self.model_dump(mode="json")}
+        return {name: _plain(value) for name, value in self}
+
+
+class Kind(Spec):
+    """One of several alternatives, which files name in lower case."""
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": type(self).__name__.lower(), **super().describe()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Spec):
+        return value.describe()
+    return list(map(_plain, value)) if isinstance(value, tuple) else value
 
 
 def _explain(spec: type[Spec], error: pydantic.ValidationError) -> str:
@@ -70,11 +85,13 @@ def _explain(spec: type[Spec], error: pydantic.ValidationError) -> str:
 def choose(
     what: str, value: Any, kind: type[Choice], shorthands: Mapping[str, type[Choice]]
 ) -> Choice:
-    """The object that a name stands for, or the object itself."""
+    """The object itself, or the one that a name or a table with a `kind` stands for."""
     if isinstance(value, kind):
         return value
+    fields = dict(value) if isinstance(value, Mapping) else {"kind": value}
+    value = fields.pop("kind", None)
     if isinstance(value, str) and value in shorthands:
-        return shorthands[value]()
+        return shorthands[value](**fields)
     raise InputError(f"Unknown {what} {reprlib.repr(value)}. {remedy_for(value, shorthands)}")
 
 
@@ -105,8 +122,8 @@ def locate(what: str, name: Place, folder: str) -> Path:
     known = built_in(folder)
     if isinstance(name, str) and name in known:
         return known[name]
-    if Path(name).is_file():
-        return Path(name)
+    if (path := beside_file(name)).is_file():
+        return path
     raise InputError(
         f"{str(name)!r} is neither a built-in {what} nor a file. {remedy_for(name, known)}"
     )
@@ -121,8 +138,19 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def beside_file(name: Place) -> Path:
+    """A path in a TOML file counts from that file's folder."""
+    return _reading.get(Path()) / Path(name).expanduser()
+
+
+def from_toml(path: Path, build: Callable[[dict[str, Any]], Choice]) -> Choice:
+    """Build an object from a file's keys. Errors name the file."""
+    text, token = read_text(path), _reading.set(path.parent)
     try:
-        return tomllib.loads(read_text(path))
+        return build(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    finally:
+        _reading.reset(token)

@@ -90,13 +90,23 @@ def _publish(scratch: Path, path: Path) -> None:
         scratch.rename(path)  # a file system without hard links
 
 
+def encode(result: xr.Dataset) -> memoryview:
+    """The file's bytes. Checksums make damage an error, and not a wrong number."""
+    checked = {
+        name: {"fletcher32": True}
+        for name, variable in result.data_vars.items()
+        if variable.ndim and variable.size and variable.dtype.kind in "biuf"
+    }
+    result = result.drop_encoding().assign_attrs(format_version=FORMAT_VERSION)
+    return result.to_netcdf(engine="h5netcdf", encoding=checked)
+
+
 def save(result: xr.Dataset, path: Place) -> None:
     """Write a result to a new file."""
     if not isinstance(result, xr.Dataset):
         raise InputError(f"save takes a Dataset, then a path. It got a {type(result).__name__}.")
-    content = result.assign_attrs(format_version=FORMAT_VERSION).to_netcdf(engine="h5netcdf")
     writable_folder(Path(path).parent)
-    write_whole(Path(path), content, replace=False)
+    write_whole(Path(path), encode(result), replace=False)
 
 
 def load(path: Place) -> xr.Dataset:

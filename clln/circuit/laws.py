@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from clln.engine import laws as formulas
-from clln.spec import FloatArray, Positive, Real, Spec, choose
+from clln.spec import FloatArray, Kind, Positive, Real, choose
 
 
-class Law(Spec):
+class Law(Kind):
     proportional: ClassVar[bool] = False  # the current is a conductance times the drop
 
     @abstractmethod
@@ -21,7 +21,7 @@ class Law(Spec):
     def response(
         self, gate: ArrayLike, va: ArrayLike, vb: ArrayLike
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """The current from a to b in amperes, and its derivatives by va and vb, without the leak."""
+        """Amperes from a to b, and their derivatives by va and vb, without the leak."""
         formula, settings = self.kernel()
         gate, va, vb = np.broadcast_arrays(*(np.asarray(x, dtype=float) for x in (gate, va, vb)))
         return formula(gate, va, vb, settings)

@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from clln.circuit import laws
+from clln.engine.build import ensure_built
 from clln.engine.circuit import Circuit, EdgeLaw
 from clln.engine.pattern import analyse
 from clln.errors import InputError, listed
@@ -97,6 +98,7 @@ def _circuit(
     linear = network.law.proportional
     terminals = np.array(sources, dtype=np.int64), np.array(outputs, dtype=np.int64)
     layout = analyse(len(network.nodes), network.edges, *terminals, linear and superposable)
+    ensure_built()
     return Circuit(layout, [EdgeLaw(*network.law.kernel(), len(network.edges))], LEAK, linear)
 
 

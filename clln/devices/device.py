@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from clln.errors import InputError
-from clln.spec import NonNegative, Place, Positive, Real, Spec, locate, read_toml
+from clln.spec import NonNegative, Place, Positive, Real, Spec, from_toml, locate
 
 _CONSTANTS = {"gamma", "read_period", "lowest_gate", "highest_gate", "wander_time"}
 
@@ -51,12 +51,7 @@ class Device(Spec):
     @classmethod
     def load(cls, name: Place) -> Self:
         """A preset (`ideal`, `nominal`, `board`), or a TOML file of these fields."""
-        path = locate("device", name, "data")
-        values = read_toml(path)
-        try:
-            return cls(**values)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+        return from_toml(locate("device", name, "data"), lambda values: cls(**values))
 
     def scaled(self, factor: float) -> Self:
         """Every error multiplied by `factor`. Zero gives ideal parts."""
@@ -76,4 +71,7 @@ def resolve(device: Any) -> Device:
         return device
     if isinstance(device, str | PathLike):
         return Device.load(device)
+    if isinstance(device, dict):
+        changes = dict(device)
+        return resolve(changes.pop("kind", Device())).replace(**changes)
     raise InputError(f"device = {device!r} is not valid. Give a preset, a file or a clln.Device.")

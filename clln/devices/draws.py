@@ -22,7 +22,12 @@ def electronics(device: Device) -> Electronics:
     return Electronics(**{field.name: getattr(device, field.name) for field in fields(Electronics)})
 
 
-def draw_parts(device: Device, runs: Sequence[Identity], edges: int) -> Parts:
+def draw_parts(
+    device: Device,
+    runs: Sequence[Identity],
+    edges: int,
+    stage_memory: Sequence[FloatArray | None] = (),
+) -> Parts:
     """Each error has its own stream, so adding or scaling one leaves the others as they were."""
 
     def spread(size: float, purpose: str, *shape: int) -> FloatArray:
@@ -40,7 +45,9 @@ def draw_parts(device: Device, runs: Sequence[Identity], edges: int) -> Parts:
     twins_differ = bool(device.threshold_spread or device.strength_spread)
     if twins_differ or device.dead_fraction:
         shape = (2 if twins_differ else 1, edges)
-        alive = [seeds.generator(*run, "dead").random(edges) >= device.dead_fraction for run in runs]
+        alive = [
+            seeds.generator(*run, "dead").random(edges) >= device.dead_fraction for run in runs
+        ]
         strength = np.maximum(1 + spread(device.strength_spread, "strength", *shape), 0)
         shift = spread(device.threshold_spread, "threshold", *shape)
         mismatch = np.stack([shift, strength * np.array(alive)[:, None]], axis=-1)
@@ -55,4 +62,5 @@ def draw_parts(device: Device, runs: Sequence[Identity], edges: int) -> Parts:
         wander=wander,
         gate_leakage=leakage,
         key=np.concatenate([seeds.key(*run, "noise") for run in runs]),
+        stage_memory=stage_memory,
     )

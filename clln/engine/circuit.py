@@ -15,7 +15,6 @@ from clln.engine.newton import Copy, settle
 from clln.engine.pattern import Layout
 from clln.engine.sweep import Edges, Family, compile_sweep
 
-
 Outputs: TypeAlias = IntArray  # (output, 2): the plus node, and the minus node or -1
 
 
@@ -59,9 +58,10 @@ class Circuit:
             gates=gates,
             mismatched=mismatch is not None,
             mismatch=to_rows(mismatch),
+            leak=to_rows([self.leak]),
             inflow=zero_rows(self.nodes),
             slopes=zero_rows(2 * self.edges),
-            extremes=zero_rows(2),
+            drift=zero_rows(1),
         )
         return Copy(
             pattern=self.layout.pattern,
@@ -75,6 +75,7 @@ class Circuit:
             slots=zero_rows(slots, self.slot_rows),
             slot_count=slots,
             slot_rows=self.slot_rows,
+            checkpoint=zero_rows(self.nodes),
         )
 
 
@@ -85,10 +86,10 @@ class _Points(Struct):
 
 
 @Entry
-def _solve_points(points: _Points) -> None:
+def solve_points(points: _Points) -> None:
     copy, voltages = points.copy, points.voltages
     everyone = voltages[points.unknowns] == voltages[points.unknowns]
-    failed = settle(copy, voltages, points.unknowns, copy.slots, 0.02, everyone)
+    failed = settle(copy, voltages, points.unknowns, copy.slots, True, everyone)
     for node in range(copy.node_count):
         voltages[node] = np.where(failed, np.nan, voltages[node])
 
@@ -105,6 +106,6 @@ def operating_points(circuit: Circuit, gates: FloatArray, inputs: FloatArray) ->
         copy.slots[0, : 4 * circuit.edges] = 0
         points.voltages[: layout.unknowns] = -np.inf  # the lowest source: every channel is open
         points.voltages[layout.unknowns :] = to_rows(inputs[group])
-        _solve_points(points)
+        solve_points(points)
         voltages[group] = points.voltages[layout.position, : len(gates[group])].T
     return voltages

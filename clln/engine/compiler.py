@@ -52,23 +52,23 @@ class Entry:
         if variant is not None:
             function.__qualname__ += f"_{variant}"
         self._function = function
+        self._compiled: Any = None
 
-    @functools.cached_property
-    def _compiled(self) -> Any:
-        hints = get_type_hints(self._function, include_extras=True)
-        arguments = [numba_type(hint) for name, hint in hints.items() if name != "return"]
-        with global_compiler_lock:
-            if "_compiled" in vars(self):  # another thread held the lock first
-                return vars(self)["_compiled"]
-            compiled = CFunc(self._function, (arguments, numba.void), {}, _OPTIONS)
+    @global_compiler_lock
+    def compile(self) -> None:
+        if self._compiled is None:
+            hints = get_type_hints(self._function, include_extras=True)
+            arguments = tuple(numba_type(hint) for name, hint in hints.items() if name != "return")
+            compiled: Any = CFunc(self._function, (arguments, numba.void), {}, _OPTIONS)
             if self._cached:
                 compiled._cache = _Cache(self._function)
             compiled.compile()
-            vars(self)["_compiled"] = compiled
-        return compiled
+            self._compiled = compiled
 
     @property
     def address(self) -> int:
+        if self._compiled is None:
+            self.compile()
         return self._compiled.address
 
     def __call__(self, struct: Struct) -> None:

@@ -1,22 +1,39 @@
-"""What each correction computes, for one edge.
+"""What each correction computes, for one edge."""
 
-`estimate(neutral, drop, memory, settings)` returns the bias to subtract from this update.
-`observe(reading, drop, memory, settings, index)` takes reading `index` of a calibration.
-`memory` is the edge's own; nothing else about the device is visible.
-"""
-
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from clln.engine.lanes import Lanes
 
-FITTED_MEMORY = 11
+
+class Seen(NamedTuple):
+    """What an edge knows at an update."""
+
+    neutral: Lanes  # V/s
+    drop: Lanes  # V, in the free copy
+    age: Lanes  # updates since the last refresh; the neutral reading counts only at zero
+    noise: Lanes  # a fresh Gaussian, of unit variance for one physical reading
 
 
-def estimate_neutral(neutral: Lanes, drop: Lanes, memory: Any, settings: Any) -> Lanes:
-    return neutral
+@dataclass(frozen=True)
+class Rule:
+    """`estimate(seen, memory, settings)` returns the bias to subtract from an update.
+    `observe(reading, drop, memory, settings, index)` takes reading `index` of a calibration.
+    The memory is the edge's own, and nothing else about the device is visible."""
+
+    estimate: Callable[..., Lanes]
+    observe: Callable[..., None] | None = None
+    memory: int = 0  # values for each edge
+    changing: int = 0  # how many of them, from the first, `estimate` writes
+    reads_neutral: bool = False  # at every refresh
 
 
-def estimate_static(neutral: Lanes, drop: Lanes, memory: Any, settings: Any) -> Lanes:
+def estimate_neutral(seen: Seen, memory: Any, settings: Any) -> Lanes:
+    return seen.neutral
+
+
+def estimate_static(seen: Seen, memory: Any, settings: Any) -> Lanes:
     return memory[0]
 
 
@@ -24,8 +41,8 @@ def observe_static(reading: Lanes, drop: Lanes, memory: Any, settings: Any, inde
     memory[0] += (reading - memory[0]) / (index + 1)
 
 
-def estimate_fitted(neutral: Lanes, drop: Lanes, memory: Any, settings: Any) -> Lanes:
-    x = drop - memory[0]
+def estimate_fitted(seen: Seen, memory: Any, settings: Any) -> Lanes:
+    x = seen.drop - memory[0]
     return memory[1] + x * (memory[2] + x * memory[3])
 
 
@@ -55,3 +72,9 @@ def observe_fitted(reading: Lanes, drop: Lanes, memory: Any, settings: Any, inde
     memory[2] = (xy * ss - sy * xs) / determinant
     memory[3] = (sy * xx - xy * xs) / determinant
     memory[1] = mean - memory[2] * mean_x - memory[3] * mean_square
+
+
+NEUTRAL = Rule(estimate_neutral, reads_neutral=True)
+STATIC = Rule(estimate_static, observe_static, memory=1)
+FITTED = Rule(estimate_fitted, observe_fitted, memory=11)
+BUILT_IN = (NEUTRAL, STATIC, FITTED)

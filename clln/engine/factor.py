@@ -46,20 +46,20 @@ def _spread_panel(width: int) -> Callable[[Pattern, Rows, Rows, Rows, int, Ints]
         for j in range(height):
             if rows[j] >= pattern.columns:
                 return j
-            end, distances = own + pattern.starts[rows[j] + 1], pattern.distances + links[j]
+            end, offsets = own + pattern.starts[rows[j] + 1], pattern.offsets + links[j]
             by0 = other[at0 + j] * pivots[first]
             by1 = other[at1 + j] * pivots[first + min(1, width - 1)]
             by2 = other[at2 + j] * pivots[first + min(2, width - 1)]
             by3 = other[at3 + j] * pivots[first + min(3, width - 1)]
             for i in range(j + 1, height):
-                total = end[-distances[i]] + own[at0 + i] * by0
+                total = end[offsets[i]] + own[at0 + i] * by0
                 if width > 1:
                     total += own[at1 + i] * by1
                 if width > 2:
                     total += own[at2 + i] * by2
                 if width > 3:
                     total += own[at3 + i] * by3
-                end[-distances[i]] = total
+                end[offsets[i]] = total
         return height
 
     spread.__qualname__ += str(width)
@@ -136,8 +136,13 @@ def substitute_back(
     """Turn the first `unknowns` rows from currents into voltages. Later rows hold voltages."""
     _, upper = _triangles(pattern, factor, symmetric)
     for column in range(unknowns - 1, -1, -1):
-        total = vector[column]
-        # Far rows first: the nearest one was computed last, and may not be ready.
-        for entry in range(pattern.starts[column + 1] - 1, pattern.starts[column] - 1, -1):
-            total += upper[entry] * vector[pattern.rows[entry]]
-        vector[column] = total * factor[column]
+        # Far rows first, as the nearest was computed last; and two sums, to halve their chain.
+        first, entry = pattern.starts[column], pattern.starts[column + 1] - 1
+        total, other = vector[column], upper[entry] * vector[pattern.rows[entry]]
+        while entry > first + 1:
+            total += upper[entry - 1] * vector[pattern.rows[entry - 1]]
+            other += upper[entry - 2] * vector[pattern.rows[entry - 2]]
+            entry -= 2
+        if entry > first:
+            total += upper[first] * vector[pattern.rows[first]]
+        vector[column] = (total + other) * factor[column]

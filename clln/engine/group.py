@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clln.engine import loop
 from clln.engine.circuit import Circuit, Outputs
@@ -42,7 +43,7 @@ class Course:
 class Outcome:
     """The first axis is the run."""
 
-    failed: FloatArray
+    failed: NDArray[np.bool]
     gates: FloatArray
     outputs: FloatArray  # (run, sample, output)
     wrong: FloatArray  # (run, sample)
@@ -99,7 +100,6 @@ class Group:
             pending=zero_rows(course.learners * batched),
             leaks=parts.gate_leakage is not None,
             leakage=to_rows(parts.gate_leakage),
-            neutral_reads=sum(stage.reads_neutral for stage in course.stages),
             outputs=zero_rows(outputs),
             nudges=zero_rows(outputs),
             clock=np.zeros(loop.CLOCK_SIZE, dtype=np.int64),

@@ -26,3 +26,6 @@ def mosfet(gate: Lanes, va: Lanes, vb: Lanes, settings: Any) -> Response:
     over_b = np.maximum(gate - threshold - vb, 0.0)
     slope_a, slope_b = strength * over_a, strength * over_b
     return 0.5 * (slope_a + slope_b) * (over_b - over_a), slope_a, -slope_b
+
+
+BUILT_IN = (linear, mosfet)

@@ -8,7 +8,14 @@ from clln.engine.instruction import Teacher, instruct, judge
 from clln.engine.lanes import Lanes, Mask, any_lane, first_lane
 from clln.engine.memory import Counters, Ints, Rows, Struct
 from clln.engine.noise import uniform
-from clln.engine.readout import Readout, begin_reading, correct_block, read_block, run_stage
+from clln.engine.readout import (
+    Readout,
+    begin_reading,
+    correct_block,
+    end_reading,
+    read_block,
+    run_stage,
+)
 from clln.engine.stage import BLOCK
 from clln.engine.states import (
     CLAMPED,
@@ -62,7 +69,6 @@ class Training(Struct):
     pending: Rows  # change of each gate since the batch began
     leaks: bool
     leakage: Rows
-    neutral_reads: int  # for each update
     outputs: Rows
     nudges: Rows
     clock: Counters
@@ -138,7 +144,7 @@ def _learn(run: Training, sample: int, time: Lanes) -> None:
             for i in range(count):
                 gates[i] = np.where(active, _clip(run, gates[i] + time * rate[i]), gates[i])
     run.tally[UPDATES] += np.where(active, 1.0, 0.0)
-    run.tally[READS] += np.where(active, 1.0 + run.neutral_reads, 0.0)
+    run.tally[READS] += end_reading(readout, readout.stage_count)
     run.tally[TIME] += time
 
 
@@ -156,9 +162,6 @@ def _close_batch(run: Training, shown: int) -> None:
 def _calibrate(run: Training, number: int, done_before: int) -> None:
     """Show one stage its neutral readings, as the stages before it leave them."""
     readout, lesson, tally = run.readout, run.lesson, run.tally
-    reads = 1
-    for earlier in range(number):
-        reads += readout.stages[earlier].neutral_reads
     free, resting = voltages_in(run.states, FREE), voltages_in(run.states, RESTING)
     for index in range(readout.stages[number].readings):
         if run.clock[STOP]:
@@ -173,7 +176,7 @@ def _calibrate(run: Training, number: int, done_before: int) -> None:
             read_block(readout, (free, resting, free, resting), False, first, count, tick)
             correct_block(readout, number, first, count, tick)
             run_stage(readout, number, first, count, tick, index)
-        tally[READS] += np.where(active, reads, 0.0)
+        tally[READS] += end_reading(readout, number)
         run.clock[TICK] += 1
 
 

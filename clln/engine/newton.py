@@ -12,19 +12,22 @@ from clln.engine.factor import factorize, fill, substitute_back, substitute_forw
 from clln.engine.lanes import Lanes, Mask, any_lane
 from clln.engine.memory import Rows, Struct, table_of
 from clln.engine.pattern import Pattern
-from clln.engine.sweep import Edges, Family
+from clln.engine.sweep import Edges, Family, reference_for
 
 TOLERANCE = 2.5e-10  # V, on an estimate of the error; the promise is 1e-9
 _SHARPEST_BEND = 1e-6  # V over which a slope can double: the leak over a transistor's strength
-_ITERATIONS = 40
+_LEAST_DRIFT = 0.02  # below this a factor is as good as new
+_MOST_DRIFT = 0.3  # above this it is not trusted
+_PATIENCE = 5  # iterations, before a factor between the two is replaced
+_ITERATIONS = 25
 _FIRST_LEAK = 1.0  # S
-_LEAK_STEP = 0.25
+_LEAK_STAGES = 200
 
 
 class Copy(Struct):
     """One copy of the network, with its remembered factors.
 
-    A slot holds the slopes that were factorized, their inverses, and the factor.
+    A slot holds the slopes that were factorized, their reference for the drift, and the factor.
     """
 
     pattern: Pattern
@@ -38,6 +41,7 @@ class Copy(Struct):
     slots: Rows
     slot_count: int
     slot_rows: int
+    checkpoint: Rows
 
 
 @inline
@@ -51,40 +55,34 @@ def factor_in(copy: Copy, slot: Rows) -> Rows:
 
 
 @inline
-def sweep(copy: Copy, voltages: Rows, slot: Rows, leak: float) -> Lanes:
-    """Returns the drift: the largest relative change of a slope since the slot was factorized.
+def sweep(copy: Copy, voltages: Rows, slot: Rows) -> Lanes:
+    """Returns the drift of the slopes from those in the slot.
 
-    An iteration on that factor shrinks the error to about this share.
+    An iteration on the slot's factor leaves at most about this share of the error.
     """
-    edges = copy.edges
+    edges, reference = copy.edges, slot + 2 * copy.edge_count
     fill(edges.inflow, 0, copy.node_count, 0.0)
-    fill(edges.extremes, 0, 2, 1.0)
-    inverses = slot + 2 * copy.edge_count
+    edges.drift[0] = 0.0
     for index in range(copy.family_count):
         family = copy.families[index]
-        family.sweep(edges, voltages, inverses, leak, family.first, family.last, family.settings)
-    return max(1 - edges.extremes[0], edges.extremes[1] - 1)
+        family.sweep(edges, voltages, reference, family.first, family.last, family.settings)
+    return edges.drift[0]
 
 
 @inline
 def _refresh(copy: Copy, slot: Rows, stale: Mask) -> None:
     """The other lanes keep their slopes, and so get the same factor again."""
     count = 2 * copy.edge_count
-    for index in range(count):
-        slope = np.where(stale, copy.edges.slopes[index], slot[index])
-        slot[index], slot[count + index] = slope, 1 / slope
+    for index in range(0, count, 2):
+        slope_a = slot[index] = np.where(stale, copy.edges.slopes[index], slot[index])
+        slope_b = slot[index + 1] = np.where(stale, copy.edges.slopes[index + 1], slot[index + 1])
+        slot[count + index], slot[count + index + 1] = reference_for(slope_a, slope_b)
     factorize(copy.pattern, slot, copy.edge_count, factor_in(copy, slot), copy.symmetric)
 
 
 @kernel
 def _iterate(
-    copy: Copy,
-    voltages: Rows,
-    unknowns: int,
-    slot: Rows,
-    leak: float,
-    allowed_drift: float,
-    pending: Mask,
+    copy: Copy, voltages: Rows, unknowns: int, slot: Rows, renew: bool, pending: Mask
 ) -> Mask:
     # A passive network keeps every node within the range of the pinned ones.
     low = high = voltages[unknowns]
@@ -94,14 +92,17 @@ def _iterate(
         voltages[node] = np.where(pending, min(max(voltages[node], low), high), voltages[node])
 
     pattern, factor, change = copy.pattern, factor_in(copy, slot), copy.edges.inflow
-    step = drift = low - low
+    step = clipped = drift = low - low
     for iteration in range(_ITERATIONS):
-        drift_before, drift = drift, sweep(copy, voltages, slot, leak)
+        drift_before, drift = drift, sweep(copy, voltages, slot)
         if iteration > 0:
-            pending &= ~(step * max(drift_before, drift) < TOLERANCE) | (drift > allowed_drift)
+            error = clipped + step * max(drift_before, drift)
+            pending &= ~((error < TOLERANCE) & (drift < _MOST_DRIFT))
             if not any_lane(pending):
                 break
-        stale = pending & (drift > allowed_drift)
+        # All lanes pay for a factorization, so they ask for one at the same moments.
+        particular = (iteration == 0 and renew) or iteration >= _PATIENCE
+        stale = pending & (drift > (_LEAST_DRIFT if particular else _MOST_DRIFT))
         if any_lane(stale):
             _refresh(copy, slot, stale)
             drift = np.where(stale, 0.0, drift)
@@ -109,32 +110,49 @@ def _iterate(
         substitute_forward(pattern, factor, unknowns, change)
         fill(change, unknowns, copy.node_count, 0.0)
         substitute_back(pattern, factor, copy.symmetric, unknowns, change)
-        step = poison = low - low
+        step = clipped = low - low
         for node in range(unknowns):
-            moved = min(max(voltages[node] + change[node], low), high)
-            voltages[node] = np.where(pending, moved, voltages[node])
+            wanted = voltages[node] + change[node]
+            allowed = min(max(wanted, low), high)
+            voltages[node] = np.where(pending, allowed, voltages[node])
             step = max(step, abs(change[node]))
-            poison += change[node]
-        step += 0 * poison  # max() drops a NaN, which must not pass for convergence
+            clipped += abs(wanted - allowed)  # a sum, so that it carries any NaN
 
-        pending &= ~(step * (drift + step * (1 / _SHARPEST_BEND)) < TOLERANCE)
+        # Until the next sweep, assume the worst of how the slopes changed along this step.
+        pending &= ~(clipped + step * (drift + step * (1 / _SHARPEST_BEND)) < TOLERANCE)
         if not any_lane(pending):
             break
     return pending
 
 
+@kernel
+def _step_leak_down(copy: Copy, voltages: Rows, unknowns: int, slot: Rows, stuck: Mask) -> Mask:
+    """A large leak makes the network nearly linear. Follow its solution down to the true leak,
+    going back for a shorter step after each failure."""
+    solved: Lanes = np.where(stuck, _FIRST_LEAK, copy.leak)
+    ratio: Lanes = np.where(stuck, 0.1, 1.0)
+    for node in range(unknowns):
+        copy.checkpoint[node] = voltages[node]
+    for _ in range(_LEAK_STAGES):
+        leak = copy.edges.leak[0] = max(solved * ratio, copy.leak)
+        failed = _iterate(copy, voltages, unknowns, slot, True, stuck)
+        for node in range(unknowns):
+            kept = np.where(failed, copy.checkpoint[node], voltages[node])
+            voltages[node] = copy.checkpoint[node] = kept
+        solved = np.where(failed, solved, leak)
+        ratio = np.where(failed, np.sqrt(ratio), max(ratio * np.sqrt(ratio), 0.1))
+        stuck &= solved > copy.leak
+        if not any_lane(stuck):
+            break
+    copy.edges.leak[0] = copy.leak
+    return stuck
+
+
 @inline
 def settle(
-    copy: Copy, voltages: Rows, unknowns: int, slot: Rows, allowed_drift: float, active: Mask
+    copy: Copy, voltages: Rows, unknowns: int, slot: Rows, renew: bool, active: Mask
 ) -> Mask:
-    """Solve for the first `unknowns` voltages, from the guess in them. Returns the lanes that
-    did not converge."""
-    stuck = _iterate(copy, voltages, unknowns, slot, copy.leak, allowed_drift, active)
-    if not any_lane(stuck):
-        return stuck
-    # A large leak makes the network nearly linear. Follow its solution down to the true leak.
-    leak = _FIRST_LEAK
-    while leak > copy.leak:
-        _iterate(copy, voltages, unknowns, slot, leak, 0.0, stuck)
-        leak *= _LEAK_STEP
-    return _iterate(copy, voltages, unknowns, slot, copy.leak, 0.0, stuck)
+    """Solve for the first `unknowns` voltages, from the guess in them, and return the lanes that
+    did not converge. With `renew`, a slightly aged factor is replaced before the first step."""
+    stuck = _iterate(copy, voltages, unknowns, slot, renew, active)
+    return _step_leak_down(copy, voltages, unknowns, slot, stuck) if any_lane(stuck) else stuck

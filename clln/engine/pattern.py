@@ -21,9 +21,9 @@ class Pattern(Struct):
     panels: int
     panel_starts: Ints  # each panel's first column
     # For each row of each panel in turn, where the panel's later rows lie in that row's column:
-    # they are distances[link + i] entries before its end, for the panel's i-th row.
+    # the panel's i-th row is offsets[link + i] entries from that column's end.
     links: Ints
-    distances: Ints
+    offsets: Ints
     # For each slope, its entry: in the lower triangle, or in the upper one stored after it.
     places: Ints
     entries: int  # in one triangle, with one spare for edges between two sources
@@ -112,7 +112,7 @@ def _pattern(nodes: int, unknowns: int, ends: IntArray) -> Pattern:
     targets = _ranges(starts[last], counts[last])
     owner = np.repeat(last, counts[last])[rows[targets] < unknowns]
     targets = targets[rows[targets] < unknowns]
-    # Columns of one supernode end alike, so a panel's targets in it share their distances.
+    # Columns of one supernode end alike, so a panel's targets in it share their offsets.
     fresh = np.diff(owner * unknowns + supernode[rows[targets]], prepend=-1) != 0
     leaders = targets[fresh]
     lengths = starts[owner[fresh] + 1] - leaders - 1
@@ -129,7 +129,7 @@ def _pattern(nodes: int, unknowns: int, ends: IntArray) -> Pattern:
         panels=len(last),
         panel_starts=panel_starts,
         links=links[np.cumsum(fresh) - 1],
-        distances=starts[into + 1] - found,
+        offsets=found - starts[into + 1],
         places=entry[:, None] + entries * (ends > low[:, None]),
         entries=entries,
     )

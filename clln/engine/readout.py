@@ -9,9 +9,18 @@ import numpy as np
 from clln.engine.compiler import inline, kernel
 from clln.engine.elementary import exp, tanh
 from clln.engine.lanes import Lanes
-from clln.engine.memory import FloatArray, Ints, Rows, Struct, table_of, to_rows, zero_rows
+from clln.engine.memory import (
+    FloatArray,
+    IntArray,
+    Ints,
+    Rows,
+    Struct,
+    table_of,
+    to_rows,
+    zero_rows,
+)
 from clln.engine.noise import mean_sign, normal
-from clln.engine.stage import APPLY, BLOCK, NOISE, TIME, Block, Stage, StageSpec
+from clln.engine.stage import APPLY, BLOCK, MOST_MEMORY, NOISE_SHARE, TIME, Block, Stage, StageSpec
 
 _READ, _SIGN, _WANDER, _BRIDGE, _STAGES = range(5)  # streams of random numbers
 
@@ -42,6 +51,7 @@ class Parts:
     wander: FloatArray | None  # at the start
     gate_leakage: FloatArray | None
     key: FloatArray  # (run,): 64 random bits
+    stage_memory: Sequence[FloatArray | None]  # for each correction, (run, edge, value)
 
 
 class Readout(Struct):
@@ -53,7 +63,6 @@ class Readout(Struct):
     leaks_common_mode: bool
     common_mode: Rows
     read_period: float
-    read_noise: float
     wander_size: float
     wander_time: float
     wander: Rows
@@ -63,7 +72,11 @@ class Readout(Struct):
 
 
 def make_readout(
-    ends: Any, electronics: Electronics, parts: Parts, stages: Sequence[StageSpec], scrambled: bool
+    ends: IntArray,
+    electronics: Electronics,
+    parts: Parts,
+    stages: Sequence[StageSpec],
+    scrambled: bool,
 ) -> Readout:
     free, clamped = np.sqrt(electronics.gamma) * np.array([parts.gain_free, parts.gain_clamped])
     packed = np.stack([free, free * parts.input_offset, clamped, parts.output_offset], axis=-1)
@@ -73,7 +86,8 @@ def make_readout(
         drop=zero_rows(BLOCK),
         clean=zero_rows(BLOCK),
         moment=zero_rows(2),
-        noisy=electronics.read_noise > 0,
+        saved=zero_rows(MOST_MEMORY),
+        read_noise=electronics.read_noise,
         key=to_rows(parts.key),
     )
     return Readout(
@@ -85,12 +99,14 @@ def make_readout(
         leaks_common_mode=parts.common_mode is not None,
         common_mode=to_rows(parts.common_mode),
         read_period=electronics.read_period,
-        read_noise=electronics.read_noise,
         wander_size=electronics.wander,
         wander_time=electronics.wander_time,
         wander=to_rows(parts.wander),
         scrambled=scrambled,
-        stages=[stage.build(len(ends)) for stage in stages],
+        stages=[
+            stage.build(len(ends), memory)
+            for stage, memory in zip(stages, parts.stage_memory, strict=True)
+        ],
         stage_count=len(stages),
     )
 
@@ -98,15 +114,24 @@ def make_readout(
 @inline
 def begin_reading(readout: Readout, time: Lanes) -> None:
     """A long time stands for many physical readings, whose noise averages."""
-    block = readout.block
-    block.moment[TIME] = time
-    if block.noisy:
-        block.moment[NOISE] = readout.read_noise / np.sqrt(_readings_in(readout, time))
+    readout.block.moment[TIME] = time
+    readout.block.moment[NOISE_SHARE] = np.sqrt(
+        readout.read_period / max(time, readout.read_period)
+    )
 
 
 @inline
-def _readings_in(readout: Readout, time: Lanes) -> Lanes:
-    return max(time / readout.read_period, 1.0)
+def end_reading(readout: Readout, stages: int) -> Lanes:
+    """Returns the scalar reads that each edge made, with its first `stages` corrections."""
+    active = readout.block.moment[TIME] > 0
+    reads = np.where(active, 1.0, 0.0)
+    for number in range(stages):
+        stage = readout.stages[number]
+        age = stage.age[0]
+        if stage.reads_neutral:
+            reads += np.where(active & (age == 0), 1.0, 0.0)
+        stage.age[0] = np.where(active, np.where(age + 1 < stage.refresh, age + 1, 0.0), age)
+    return reads
 
 
 @inline
@@ -149,7 +174,9 @@ def _sense(
         edge = first + i
         parts = readout.parts + 4 * edge
         block.reading[i] = _multiply(
-            parts, _sensed(readout, ahead, edge, 0, leaky), _sensed(readout, clamped, edge, 1, leaky)
+            parts,
+            _sensed(readout, ahead, edge, 0, leaky),
+            _sensed(readout, clamped, edge, 1, leaky),
         )
         block.neutral[i] = _multiply(
             parts, _sensed(readout, free, edge, 0, leaky), _sensed(readout, resting, edge, 1, leaky)
@@ -209,24 +236,22 @@ def read_block(
         _add_wander(readout, first, count, tick)
     if readout.scrambled:
         sense_clean(readout, states, first, count)
-        readings = _readings_in(readout, block.moment[TIME])
+        readings = max(block.moment[TIME] / readout.read_period, 1.0)
         for i in range(count):
             sign = mean_sign(key, _counter(readout, tick, _SIGN, first + i), readings)
             block.reading[i] = block.clean[i] + block.neutral[i] * sign
-    if block.noisy:
+    if block.read_noise > 0:
         for i in range(count):
             noise = normal(key, _counter(readout, tick, _READ, first + i))
-            block.reading[i] += block.moment[NOISE] * noise
+            block.reading[i] += block.read_noise * block.moment[NOISE_SHARE] * noise
 
 
 @inline
-def run_stage(
-    readout: Readout, number: int, first: int, count: int, tick: int, index: int
-) -> None:
+def run_stage(readout: Readout, number: int, first: int, count: int, tick: int, index: int) -> None:
     stage = readout.stages[number]
     counter = _counter(readout, tick, _STAGES + number, first)
     memory = stage.memory + first * stage.memory_size
-    stage.run(readout.block, memory, stage.settings, count, counter, index)
+    stage.run(readout.block, memory, stage.age, stage.settings, count, counter, index)
 
 
 @inline

@@ -1,19 +1,22 @@
 """A correction as one stage of the learning circuit, run over a block of edges."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+import numpy as np
 
 from clln.engine import corrections
 from clln.engine.compiler import Entry, inline
+from clln.engine.corrections import Seen
 from clln.engine.lanes import Lanes
-from clln.engine.memory import Floats, Rows, Struct, function_of, zero_rows
+from clln.engine.memory import FloatArray, Floats, Rows, Struct, function_of, to_rows, zero_rows
 from clln.engine.noise import normal
 
 BLOCK = 64  # edges; every stage then finds its inputs in the first-level cache
-TIME, NOISE = range(2)
+MOST_MEMORY = 64
+TIME, NOISE_SHARE = range(2)
 APPLY = -1
 
 
@@ -22,40 +25,42 @@ class Block(Struct):
     neutral: Rows
     drop: Rows
     clean: Rows
-    moment: Rows  # TIME of this update, and the NOISE of a reading that long
-    noisy: bool
+    moment: Rows  # this update's TIME, and the NOISE_SHARE that averaging over it leaves
+    saved: Rows
+    read_noise: float
     key: Rows
 
 
 class Stage(Struct):
-    run: Annotated[Any, function_of(Block, Rows, Floats, int, int, int)]
+    run: Annotated[Any, function_of(Block, Rows, Rows, Floats, int, int, int)]
     memory: Rows
     memory_size: int
     settings: Floats
-    neutral_reads: int
+    reads_neutral: bool
+    refresh: int
+    age: Rows
     readings: int
     interval: int
 
 
 @dataclass(frozen=True)
 class StageSpec:
-    """See corrections.py for the two functions."""
-
-    estimate: Callable[..., Lanes]
-    observe: Callable[..., None] | None = None
-    memory: int = 0  # values for each edge
+    rule: corrections.Rule
     settings: Sequence[float] = ()
-    reads_neutral: bool = False  # for every update
     readings: int = 0  # in a calibration
     interval: int = 0  # epochs between calibrations; 0 for one, before training
+    refresh: int = 1  # updates between neutral readings
 
-    def build(self, edges: int) -> Stage:
+    def build(self, edges: int, memory: FloatArray | None) -> Stage:
+        """`memory` is (run, edge, value) at the start; zeros by default."""
         return Stage(
-            run=_compile(self.estimate, self.observe, self.memory, self.reads_neutral),
-            memory=zero_rows(edges, self.memory),
-            memory_size=self.memory,
+            run=compile_stage(self.rule),
+            memory=zero_rows(edges, self.rule.memory) if memory is None else to_rows(memory),
+            memory_size=self.rule.memory,
             settings=self.settings,
-            neutral_reads=self.reads_neutral,
+            reads_neutral=self.rule.reads_neutral,
+            refresh=self.refresh,
+            age=zero_rows(1),
             readings=self.readings,
             interval=self.interval,
         )
@@ -66,28 +71,35 @@ def _ignore(reading: Lanes, drop: Lanes, memory: Any, settings: Any, index: int)
 
 
 @functools.cache
-def _compile(
-    estimator: Callable[..., Lanes],
-    observer: Callable[..., None] | None,
-    size: int,
-    reads_neutral: bool,
-) -> Entry:
-    estimate, observe = inline(estimator), inline(observer or _ignore)
+def compile_stage(rule: corrections.Rule) -> Entry:
+    estimate, observe = inline(rule.estimate), inline(rule.observe or _ignore)
+    size, changing, reads_neutral = rule.memory, rule.changing, rule.reads_neutral
 
     def run(
-        block: Block, memory: Rows, settings: Floats, count: int, counter: int, index: int
+        block: Block,
+        memory: Rows,
+        age: Rows,
+        settings: Floats,
+        count: int,
+        counter: int,
+        index: int,
     ) -> None:
         if index != APPLY:
             for i in range(count):
                 observe(block.reading[i], block.drop[i], memory + i * size, settings, index)
             return
+        key, active, share = block.key[0], block.moment[TIME] > 0, block.moment[NOISE_SHARE]
         for i in range(count):
             neutral, own = block.neutral[i], memory + i * size
-            if reads_neutral and block.noisy:
-                neutral += block.moment[NOISE] * normal(block.key[0], counter + i)
-            bias = estimate(neutral, block.drop[i], own, settings)
+            if reads_neutral and block.read_noise > 0:
+                neutral += block.read_noise * share * normal(key, counter + i)
+            noise = share * normal(key, -1 - counter - i)  # compiled away unless the rule uses it
+            for row in range(changing):
+                block.saved[row] = own[row]
+            bias = estimate(Seen(neutral, block.drop[i], age[0], noise), own, settings)
+            for row in range(changing):
+                own[row] = np.where(active, own[row], block.saved[row])
             block.reading[i] -= bias
             block.neutral[i] -= bias
 
-    built_in = estimator.__module__ == corrections.__name__
-    return Entry(run, estimator.__name__ if built_in else None)
+    return Entry(run, rule.estimate.__name__ if rule in corrections.BUILT_IN else None)

@@ -16,8 +16,6 @@ from clln.engine.newton import Copy, factor_in, settle, slot_of, sweep
 # RESTING is the clamped copy with no nudge. OPPOSITE is the free copy, nudged the other way.
 FREE, CLAMPED, RESTING, OPPOSITE = range(4)
 _PHASES = 4
-_FREE_DRIFT = 0.02
-_CLAMPED_DRIFT = 0.2  # looser, or the two states would fight over the factor that they share
 _FACTOR_BYTES = 2**28
 _HISTORY_BYTES = 2**26
 _MOST_SLOTS = 64  # with more samples, a factor is stale before its sample comes round again
@@ -115,7 +113,7 @@ def gates_moved(states: States) -> None:
         return
     for twin in range(2 if states.twins_differ else 1):
         copy = states.clamped_copy if twin else states.free_copy
-        sweep(copy, states.voltages, copy.slots, copy.leak)
+        sweep(copy, states.voltages, copy.slots)
         factor = factor_in(copy, copy.slots)
         factorize(copy.pattern, copy.edges.slopes, copy.edge_count, factor, True)
     if states.superposed:
@@ -144,8 +142,7 @@ def _follow(states: States, phase: int, sample: int, active: Mask) -> Mask:
     for node in range(unknowns):
         voltages[node] = base[node] + last[node] + trend[node]
 
-    drift = _FREE_DRIFT if phase == FREE or phase == RESTING else _CLAMPED_DRIFT  # noqa: SIM109
-    failed = settle(copy, voltages, unknowns, slot_of(copy, sample), drift, active)
+    failed = settle(copy, voltages, unknowns, slot_of(copy, sample), phase == FREE, active)
 
     visited = trend[nodes]
     for node in range(unknowns):

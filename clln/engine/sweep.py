@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from clln.engine import laws
 from clln.engine.compiler import Entry, inline
+from clln.engine.lanes import Lanes
 from clln.engine.memory import Floats, Ints, Rows, Struct, function_of
 
 
@@ -15,18 +16,26 @@ class Edges(Struct):
     gates: Rows
     mismatched: bool
     mismatch: Rows  # two an edge: the threshold's shift, and the strength's factor
+    leak: Rows
     inflow: Rows
     slopes: Rows  # two an edge: dI/dVa and -dI/dVb
-    extremes: Rows  # the least and the greatest slope, as multiples of the factorized one
+    drift: Rows  # the greatest change of a slope since it was factorized, over its edge's mean
 
 
 class Family(Struct):
     """Consecutive edges that obey one law."""
 
-    sweep: Annotated[Any, function_of(Edges, Rows, Rows, float, int, int, Floats)]
+    sweep: Annotated[Any, function_of(Edges, Rows, Rows, int, int, Floats)]
     first: int
     last: int
     settings: Floats
+
+
+@inline
+def reference_for(slope_a: Lanes, slope_b: Lanes) -> tuple[Lanes, Lanes]:
+    """What a sweep needs to measure the drift from these slopes without dividing."""
+    scale = 1 / (slope_a + slope_b)
+    return scale, (slope_a - slope_b) * scale
 
 
 @functools.cache
@@ -37,13 +46,12 @@ def compile_sweep(formula: laws.Formula) -> Entry:
     def sweep(
         edges: Edges,
         voltages: Rows,
-        inverse_slopes: Rows,
-        leak: float,
+        reference: Rows,
         first: int,
         last: int,
         settings: Floats,
     ) -> None:
-        least, greatest = edges.extremes[0], edges.extremes[1]
+        leak, drift = edges.leak[0], edges.drift[0]
         for edge in range(first, last):
             a, b = edges.ends[2 * edge], edges.ends[2 * edge + 1]
             va, vb, gate = voltages[a], voltages[b], edges.gates[edge]
@@ -58,10 +66,10 @@ def compile_sweep(formula: laws.Formula) -> Entry:
             edges.inflow[b] += current
             slope_a, slope_b = leak + by_a, leak - by_b
             edges.slopes[2 * edge], edges.slopes[2 * edge + 1] = slope_a, slope_b
-            ratio_a = slope_a * inverse_slopes[2 * edge]
-            ratio_b = slope_b * inverse_slopes[2 * edge + 1]
-            least = min(least, min(ratio_a, ratio_b))
-            greatest = max(greatest, max(ratio_a, ratio_b))
-        edges.extremes[0], edges.extremes[1] = least, greatest
+            scale, skew = reference[2 * edge], reference[2 * edge + 1]
+            together = (slope_a + slope_b) * scale - 1
+            apart = (slope_a - slope_b) * scale - skew
+            drift = max(drift, abs(together) + abs(apart))
+        edges.drift[0] = drift
 
-    return Entry(sweep, formula.__name__ if formula.__module__ == laws.__name__ else None)
+    return Entry(sweep, formula.__name__ if formula in laws.BUILT_IN else None)

@@ -1,9 +1,9 @@
 """How the clamped copy's outputs are pulled, and for how long."""
 
-from clln.spec import Positive, Spec, choose
+from clln.spec import Kind, Positive, choose
 
 
-class Clamp(Spec):
+class Clamp(Kind):
     symmetric: bool = False  # nudge the two copies by half, in opposite directions
 
 

@@ -9,19 +9,24 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from clln.engine import corrections as formulas
+from clln.devices.draws import Identity
+from clln.engine import corrections as rules
 from clln.engine.stage import StageSpec
 from clln.errors import InputError
-from clln.spec import Positive, Spec, Whole, choose
+from clln.spec import FloatArray, Kind, Positive, Whole, choose
 
 MOST_CORRECTIONS = 16
 Readings = Annotated[Whole, Field(ge=1, le=10**6)]
 
 
-class Correction(Spec):
+class Correction(Kind):
     @abstractmethod
-    def stages(self) -> list[StageSpec]:
+    def stage(self) -> StageSpec | None:
         """The engine's form of this correction."""
+
+    def draw_memory(self, runs: Sequence[Identity], edges: int) -> FloatArray | None:
+        """Each edge's memory at the start, as (run, edge, value). None stands for zeros."""
+        return None
 
 
 class Static(Correction):
@@ -29,16 +34,15 @@ class Static(Correction):
 
     readings: Readings = 16
 
-    def stages(self) -> list[StageSpec]:
-        estimate, observe = formulas.estimate_static, formulas.observe_static
-        return [StageSpec(estimate, observe, memory=1, readings=self.readings)]
+    def stage(self) -> StageSpec:
+        return StageSpec(rules.STATIC, readings=self.readings)
 
 
 class Neutral(Correction):
     """SDIL: a neutral reading for every update, through an ideal sampler."""
 
-    def stages(self) -> list[StageSpec]:
-        return [StageSpec(formulas.estimate_neutral, reads_neutral=True)]
+    def stage(self) -> StageSpec:
+        return StageSpec(rules.NEUTRAL)
 
 
 class Fitted(Correction):
@@ -49,23 +53,16 @@ class Fitted(Correction):
     interval: Annotated[Whole, Field(ge=1, le=10**9)] = 50  # epochs between fits
     resolution: Positive = 1e-4  # V; over a smaller range of drops, the fit tends to a constant
 
-    def stages(self) -> list[StageSpec]:
-        stage = StageSpec(
-            formulas.estimate_fitted,
-            formulas.observe_fitted,
-            memory=formulas.FITTED_MEMORY,
-            settings=(self.readings, self.resolution, self.degree - 1),
-            readings=self.readings,
-            interval=self.interval,
-        )
-        return [stage]
+    def stage(self) -> StageSpec:
+        settings = self.readings, self.resolution, self.degree - 1
+        return StageSpec(rules.FITTED, settings, self.readings, self.interval)
 
 
 class Noise(Correction):
     """A control, which no circuit could build: the bias keeps its size but takes a random sign."""
 
-    def stages(self) -> list[StageSpec]:
-        return []
+    def stage(self) -> None:
+        return None
 
 
 NAMES: dict[str, type[Correction]] = {

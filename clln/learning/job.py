@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,6 +38,7 @@ class Job:
         tasks: Task | Sequence[Task],
         settings: Settings,
         gates: ArrayLike | RandomGates | None = None,
+        first_draw: int = 0,
     ) -> None:
         if not isinstance(network, Network):
             raise InputError(
@@ -44,6 +46,7 @@ class Job:
                 "clln.Network.from_networkx."
             )
         self.network, self.settings = network, settings
+        self.draws = range(first_draw, first_draw + settings.draws)
         self.tasks = _panel(tasks)
         self.runs = len(self.tasks) * settings.draws
         self.groups = -(-self.runs // LANES)
@@ -67,17 +70,21 @@ class Job:
         task_numbers, draws = np.divmod(runs, settings.draws)
         tasks = [self.tasks[task] for task in task_numbers]
         identities = [
-            (settings.seed, task.name, int(draw)) for task, draw in zip(tasks, draws, strict=True)
+            (settings.seed, task.name, self.draws[draw])
+            for task, draw in zip(tasks, draws, strict=True)
         ]
         if isinstance(self.start, RandomGates):
             gates = self.start.mean + self.start.spread * normals(identities, "gates", edges)
             gates = gates.clip(settings.device.lowest_gate, settings.device.highest_gate)
         else:
             gates = self.start[task_numbers, draws]
+        memory = [
+            item.draw_memory(identities, edges) for item in settings.correction if item.stage()
+        ]
         return Group(
             self.course,
             gates,
-            draw_parts(settings.device, identities, edges),
+            draw_parts(settings.device, identities, edges, memory),
             inputs=np.array([task.inputs for task in tasks]),
             labels=np.array([task.labels for task in tasks]),
             margin=np.array([task.margin for task in tasks]),
@@ -92,7 +99,7 @@ class Job:
             learners=len(self.network.edges),
             outputs=outputs,
             electronics=electronics(settings.device),
-            stages=[stage for item in settings.correction for stage in item.stages()],
+            stages=[stage for item in settings.correction if (stage := item.stage())],
             scrambled=Noise() in settings.correction,
             teacher=_teacher(settings, task),
             symmetric=settings.clamp.symmetric,
@@ -124,9 +131,11 @@ class Job:
 
 
 def _panel(tasks: Task | Sequence[Task]) -> list[Task]:
-    panel = list(tasks) if isinstance(tasks, list | tuple) else [tasks]
+    panel: list[Any] = list(tasks) if isinstance(tasks, list | tuple) else [tasks]
     if not panel or not all(isinstance(task, Task) for task in panel):
-        raise InputError("tasks must be a task, such as clln.tasks.ring(0.46, 0), or a list of them.")
+        raise InputError(
+            "tasks must be a task, such as clln.tasks.ring(0.46, 0), or a list of them."
+        )
     name, count = Counter(task.name for task in panel).most_common(1)[0]
     if count > 1:
         raise InputError(f"{count} tasks are named {name}. Give each its own name, or use draws.")

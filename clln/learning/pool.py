@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Annotated, TypeAlias
 
@@ -28,7 +28,7 @@ def worker_count(workers: int | None) -> int:
 
 def run_jobs(
     jobs: Sequence[Job], workers: int | None, progress: Progress | None = None
-) -> Iterator[tuple[Job, list[Outcome]]]:
+) -> Generator[tuple[Job, list[Outcome]], None, None]:
     """Yield each job as it ends. An exception, such as Ctrl-C, stops the kernels at once."""
     workers = worker_count(workers)
     waiting = ((job, number) for job in jobs for number in range(job.groups))
@@ -51,7 +51,9 @@ def run_jobs(
                     if len(outcomes[job]) == job.groups:
                         yield job, [outcome for _, outcome in sorted(outcomes.pop(job).items())]
                 if progress:
-                    partly = sum(job.effort * group.share_done for job, _, group in running.values())
+                    partly = sum(
+                        job.effort * group.share_done for job, _, group in running.values()
+                    )
                     progress((ended + partly) / total)
         finally:
             for _, _, group in running.values():

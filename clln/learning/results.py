@@ -49,15 +49,19 @@ def collect(job: Job, outcomes: Sequence[Outcome]) -> xr.Dataset:
         "updates_to_target": variable(cost[0], "1", "updates until the error is zero for good"),
         "reads_to_target": variable(cost[1], "1", "reads until the error is zero for good"),
         "time_to_target": variable(cost[2], "s", "learning time until the error is zero for good"),
-        "error": variable(np.c_[runs.curves[..., 0], error], "1", "share of wrong samples", "epoch"),
-        "loss": variable(np.c_[runs.curves[..., 1], loss], "V^2", "mean squared shortfall", "epoch"),
+        "error": variable(
+            np.c_[runs.curves[..., 0], error], "1", "share of wrong samples", "epoch"
+        ),
+        "loss": variable(
+            np.c_[runs.curves[..., 1], loss], "V^2", "mean squared shortfall", "epoch"
+        ),
         "gates": variable(runs.gates, "V", "final gate voltage", "edge"),
         "outputs": variable(runs.outputs, "V", "final free output", "sample", "output"),
         "failed": (_RUN, runs.failed.reshape(shape), {"long_name": "the solver did not converge"}),
     }
     coords = {
         "task": [task.name for task in job.tasks],
-        "draw": np.arange(job.settings.draws),
+        "draw": np.array(job.draws),
         "epoch": np.append(job.course.record_at, epochs),
         "tail": ("edge", job.network.edges[:, 0]),
         "head": ("edge", job.network.edges[:, 1]),

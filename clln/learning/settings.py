@@ -1,6 +1,6 @@
 """The checked settings of a training call."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -12,22 +12,16 @@ Epochs = Annotated[Whole, Field(ge=0, le=10**9)]
 Draws = Annotated[Whole, Field(ge=1, le=10**6)]
 Seed = Annotated[Whole, Field(ge=0)]
 Update = Literal["sample", "epoch"]
+AnyDevice = Annotated[devices.Device, BeforeValidator(devices.resolve)]
+AnyClamp = Annotated[clamps.Clamp, BeforeValidator(clamps.resolve)]
 
 
 class Settings(Spec):
-    device: Annotated[devices.Device, BeforeValidator(devices.resolve)]
+    device: AnyDevice
     correction: Annotated[tuple[corrections.Correction, ...], BeforeValidator(corrections.resolve)]
-    clamp: Annotated[clamps.Clamp, BeforeValidator(clamps.resolve)]
+    clamp: AnyClamp
     update: Update
     epochs: Epochs
     pulse: Positive
     draws: Draws
     seed: Seed
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            **dict(self),
-            "device": self.device.describe(),
-            "correction": [item.describe() for item in self.correction],
-            "clamp": self.clamp.describe(),
-        }

@@ -7,8 +7,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from clln.circuit.network import Network
+from clln.devices import device as devices
 from clln.devices.device import Device, RandomGates
 from clln.errors import ConvergenceError
+from clln.learning import clamps, corrections
 from clln.learning.clamps import Clamp
 from clln.learning.corrections import Corrections
 from clln.learning.job import Job
@@ -56,9 +58,9 @@ def train(
         ConvergenceError: if there is only one run, and it did not converge.
     """
     settings = Settings(
-        device=device,
-        correction=correction,
-        clamp=clamp,
+        device=devices.resolve(device),
+        correction=corrections.resolve(correction),
+        clamp=clamps.resolve(clamp),
         update=update,
         epochs=epochs,
         pulse=pulse,

@@ -65,14 +65,14 @@ class Task:
             raise InputError(f"margin = {self.margin} is not valid: it must be above 0 V.")
         inputs, labels = finite_array("inputs", self.inputs), finite_array("labels", self.labels)
         samples = max(len(inputs), 1) if inputs.ndim else 1
-        for what, array, width in [
-            ("inputs", inputs, len(self.sources)),
-            ("labels", labels, len(self.outputs)),
+        for what, array, column, width in [
+            ("inputs", inputs, "source", len(self.sources)),
+            ("labels", labels, "output", len(self.outputs)),
         ]:
             if array.shape != (samples, width):
                 raise InputError(
                     f"{what} has shape {array.shape}. It must be {(samples, width)}: a row for "
-                    f"each sample, and a column for each {'source' if array is inputs else 'output'}."
+                    f"each sample, and a column for each {column}."
                 )
         if self.goal == "signs" and not (abs(labels) == 1).all():
             raise InputError(f"labels holds {labels[abs(labels) != 1][0]}. A sign is +1 or -1.")

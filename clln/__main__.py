@@ -1,0 +1,3 @@
+from clln.cli import main
+
+main()

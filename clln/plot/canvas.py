@@ -1,0 +1,29 @@
+"""What all plots share."""
+
+import io
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from clln.store import write_whole
+
+
+def axes_or_new(ax: Axes | None, size: tuple[float, float] = (4.8, 3.6)) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot  # chooses a backend, which the command line never needs
+
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+    return ax
+
+
+def tidy(ax: Axes) -> None:
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(axis="y", color="0.92", linewidth=0.6)
+    ax.set_axisbelow(True)
+
+
+def write_figure(figure: Figure, path: Path) -> None:
+    content = io.BytesIO()
+    figure.savefig(content, format=path.suffix[1:], dpi=160)
+    write_whole(path, content.getvalue(), replace=True)
