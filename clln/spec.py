@@ -1,5 +1,8 @@
 """The base of every configuration: frozen, keyword-only, and checked when built."""
 
+import functools
+import inspect
+import re
 import reprlib
 import tomllib
 from collections.abc import Callable, Mapping
@@ -7,7 +10,7 @@ from contextvars import ContextVar
 from importlib import resources
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeAlias, TypeVar
+from typing import Annotated, Any, ParamSpec, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pydantic
@@ -19,6 +22,7 @@ Place: TypeAlias = str | PathLike[str]
 FloatArray: TypeAlias = NDArray[np.float64]
 IntArray: TypeAlias = NDArray[np.integer[Any]]
 Choice = TypeVar("Choice")
+Arguments = ParamSpec("Arguments")
 _reading: ContextVar[Path] = ContextVar("folder of the file being read")
 
 
@@ -30,13 +34,18 @@ def _number(value: Any) -> Any:
 
 Real: TypeAlias = Annotated[float, pydantic.BeforeValidator(_number)]
 Whole: TypeAlias = Annotated[int, pydantic.BeforeValidator(_number)]
+Count: TypeAlias = Annotated[Whole, pydantic.Field(ge=1)]
 Positive: TypeAlias = Annotated[Real, pydantic.Field(gt=0)]
 NonNegative: TypeAlias = Annotated[Real, pydantic.Field(ge=0)]
 
 
 class Spec(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        defer_build=True,
+        arbitrary_types_allowed=True,
     )
 
     def __init__(self, /, **values: Any) -> None:
@@ -70,7 +79,13 @@ def _plain(value: Any) -> Any:
 def _explain(spec: type[Spec], error: pydantic.ValidationError) -> str:
     # A misspelt key also makes the right one missing; the misspelling is the cause.
     first = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
-    place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in first["loc"]).lstrip(".")
+    # Pydantic also names the branch of a union that it tried, which means nothing to a user.
+    steps = [
+        p for p in first["loc"][1:] if not re.search(r"\[|^(constrained-|int$|float$|str$)", str(p))
+    ]
+    place = "".join(
+        f"[{p}]" if isinstance(p, int) else f".{p}" for p in (*first["loc"][:1], *steps)
+    )[1:]
     cause = first.get("ctx", {}).get("error")
     if isinstance(cause, InputError):
         return f"{place}: {cause}" if place else str(cause)
@@ -83,7 +98,7 @@ def _explain(spec: type[Spec], error: pydantic.ValidationError) -> str:
 
 
 def choose(
-    what: str, value: Any, kind: type[Choice], shorthands: Mapping[str, type[Choice]]
+    what: str, value: Any, kind: type[Choice], shorthands: Mapping[str, Callable[..., Choice]]
 ) -> Choice:
     """The object itself, or the one that a name or a table with a `kind` stands for."""
     if isinstance(value, kind):
@@ -95,18 +110,47 @@ def choose(
     raise InputError(f"Unknown {what} {reprlib.repr(value)}. {remedy_for(value, shorthands)}")
 
 
-def finite_array(what: str, values: ArrayLike) -> FloatArray:
-    """A read-only copy, refused unless every entry is a finite real number."""
+def checked(function: Callable[Arguments, Choice]) -> Callable[Arguments, Choice]:
+    """Check a function's arguments against its annotations, as a Spec checks its fields."""
+    signature = inspect.signature(function)
+
+    @functools.cache
+    def spec() -> type[Spec]:
+        fields: dict[str, Any] = {
+            name: (item.annotation, ... if item.default is item.empty else item.default)
+            for name, item in signature.parameters.items()
+        }
+        return pydantic.create_model(function.__name__, __base__=Spec, **fields)
+
+    @functools.wraps(function)
+    def call(*arguments: Arguments.args, **named: Arguments.kwargs) -> Choice:
+        known = {name: value for name, value in named.items() if name in signature.parameters}
+        return function(
+            **dict(spec()(**named | signature.bind_partial(*arguments, **known).arguments))
+        )  # type: ignore[call-arg]
+
+    return call
+
+
+def real_array(what: str, values: ArrayLike) -> FloatArray:
+    """A copy, in which masked entries are NaN."""
     try:
         if np.iscomplexobj(values):
             raise TypeError("they are complex")
-        array = np.ma.filled(np.ma.array(values, dtype=np.float64, copy=True), np.nan)
+        array = np.array(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be an array of real numbers: {error}") from None
+    if np.ma.is_masked(values):
+        array[np.ma.getmask(values)] = np.nan
+    return array
+
+
+def finite_array(what: str, values: ArrayLike) -> FloatArray:
+    """A read-only copy, refused unless every entry is a finite real number."""
+    array = real_array(what, values)
     if not np.isfinite(array).all():
         index = np.argwhere(~np.isfinite(array))[0].tolist()
         raise InputError(f"{what}{index or ''} is {array[*index]}. Give a finite number.")
-    array = np.asarray(array)
     array.flags.writeable = False
     return array
 

@@ -1,43 +1,42 @@
-"""A graph of learning edges."""
+"""A graph of learning edges and fixed parts."""
 
+import dataclasses
 import functools
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
-from clln.circuit import laws
-from clln.engine.build import ensure_built
-from clln.engine.circuit import Circuit, EdgeLaw
-from clln.engine.pattern import analyse
+from clln.circuit import files, laws, picture
+from clln.circuit.elements import Fixed, Resistor
 from clln.errors import InputError, listed
-from clln.spec import IntArray
+from clln.spec import FloatArray, IntArray, Place, finite_array
 
-LEAK = 1e-9  # S across every edge [A]
-MOST_NODES = 512 * 512
+MOST_NODES = 300_000
+MOST_EDGES = 2_000_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Network:
-    """Build one with `clln.lattice` or `Network.from_networkx`."""
+    """Build one with `clln.lattice` and its kin, `Network.from_networkx` or `Network.load`."""
 
     nodes: tuple[Hashable, ...]  # names
     edges: IntArray  # (edge, 2) node indices; current counts from the first to the second
     law: laws.Law
+    fixed: Mapping[int, Fixed] = field(default_factory=dict)  # by edge index; these do not learn
+    source_resistance: Mapping[int, float] = field(default_factory=dict)  # Ω, by node index
     grid: tuple[int, int] | None = None  # a lattice's rows and columns
+    positions: FloatArray | None = None  # (node, 2), for drawing
 
     def __post_init__(self) -> None:
         nodes, edges = tuple(self.nodes), np.array(self.edges)
-        if len(nodes) > MOST_NODES:
-            raise InputError(f"The network has {len(nodes):,} nodes. The limit is {MOST_NODES:,}.")
-        if len(set(nodes)) < len(nodes):
-            raise InputError("Two nodes have the same name. Give each node its own.")
         if edges.size == 0:
             raise InputError("The network has no edges. Add at least one.")
+        check_size(len(nodes), edges.size // 2)
+        if len(set(nodes)) < len(nodes):
+            raise InputError("Two nodes have the same name. Give each node its own.")
         indices = edges.ndim == 2 and edges.shape[1] == 2 and edges.dtype.kind in "iu"
         if not (indices and edges.min() >= 0 and edges.max() < len(nodes)):
             raise InputError(f"edges must be pairs of node indices from 0 to {len(nodes) - 1}.")
@@ -46,78 +45,118 @@ class Network:
                 f"Edge {loops[0]} joins node {nodes[edges[loops[0], 0]]!r} to itself, and can "
                 "carry no current. Remove it."
             )
+        for edge, part in self.fixed.items():
+            if edge not in range(len(edges)) or not isinstance(part, Fixed):
+                raise InputError(
+                    f"fixed[{edge!r}] = {part!r} is not valid. Give an edge from 0 to "
+                    f"{len(edges) - 1}, and a Resistor or a Diode."
+                )
+        if strays := [node for node in self.source_resistance if node not in range(len(nodes))]:
+            raise InputError(f"source_resistance names {listed(strays)}. Give node indices.")
         edges = edges.astype(np.int64)
         edges.flags.writeable = False
+        series = {
+            node: Resistor(resistance=ohms).resistance
+            for node, ohms in self.source_resistance.items()
+            if ohms != 0
+        }
         vars(self).update(nodes=nodes, edges=edges, law=laws.resolve(self.law))
+        vars(self).update(fixed=dict(self.fixed), source_resistance=series)
+        if self.positions is not None:
+            vars(self).update(positions=finite_array("positions", self.positions))
+            if np.shape(self.positions) != (len(nodes), 2):
+                raise InputError(f"positions must have the shape {(len(nodes), 2)}: x and y.")
 
     @classmethod
-    def from_networkx(cls, graph: Any, law: str | laws.Law = "mosfet") -> "Network":
-        """Nodes and edges keep the graph's names and order."""
-        index = {name: number for number, name in enumerate(graph.nodes)}
-        edges = np.array([(index[a], index[b]) for a, b in graph.edges()])
-        return cls(nodes=tuple(index), edges=edges, law=laws.resolve(law))
+    def from_networkx(cls, graph: Any, law: Any = "mosfet") -> "Network":
+        """Nodes and edges keep the graph's names and order. docs/circuits.md has the attributes."""
+        return cls(**files.from_graph(graph), law=law)
 
-    def __repr__(self) -> str:
-        return f"Network({len(self.nodes):,} nodes, {len(self.edges):,} edges, {self.law!r})"
+    @classmethod
+    def load(cls, file: Place, law: Any = "mosfet", decimal: str | None = None) -> "Network":
+        """From GraphML (`.graphml` or `.xml`), or from an edge list in CSV."""
+        fields = files.read(file, decimal)
+        try:
+            return cls(**fields, law=law)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from None
 
-    def describe(self) -> dict[str, Any]:
-        return {
-            "nodes": len(self.nodes),
-            "edges": len(self.edges),
-            "grid": self.grid,
-            "law": self.law.describe(),
-        }
+    def replace(self, **changes: Any) -> "Network":
+        return dataclasses.replace(self, **changes)
+
+    def with_edge(self, first: Hashable, second: Hashable, part: Fixed | None = None) -> "Network":
+        """A copy with one more edge, last in order. A name that is new adds a node."""
+        added = [node for node in dict.fromkeys([first, second]) if node not in self._indices]
+        count = len(self.nodes)
+        ends = [count + added.index(n) if n in added else self.index(n) for n in (first, second)]
+        return self.replace(
+            nodes=(*self.nodes, *added),
+            edges=np.vstack([self.edges, ends]),
+            fixed={**self.fixed, **({} if part is None else {len(self.edges): part})},
+            positions=None if added else self.positions,
+        )
+
+    def with_source_resistance(self, ohms: float | Mapping[Hashable, float]) -> "Network":
+        """A copy whose sources drive through a resistance: one for all, or by node name."""
+        if isinstance(ohms, Mapping):
+            return self.replace(source_resistance={self.index(n): r for n, r in ohms.items()})
+        return self.replace(source_resistance=dict.fromkeys(range(len(self.nodes)), ohms))
+
+    @functools.cached_property
+    def learners(self) -> IntArray:
+        """The indices of the edges that learn."""
+        return np.setdiff1d(np.arange(len(self.edges)), np.array(list(self.fixed), dtype=np.int64))
 
     @functools.cached_property
     def _indices(self) -> dict[Hashable, int]:
-        indices = {name: number for number, name in enumerate(self.nodes)}
-        if not any(isinstance(name, Integral) for name in self.nodes):
-            indices.update({number: number for number in range(len(self.nodes))})
-        return indices
+        # A file cannot tell 7 from "7", so each stands for the other.
+        spelt: dict[Hashable, int] = {}
+        for number, name in enumerate(self.nodes):
+            if isinstance(name, Integral):
+                spelt[str(name)] = number
+            elif isinstance(name, str) and name.removeprefix("-").isdecimal():
+                spelt[int(name)] = number
+        others = spelt or {number: number for number in range(len(self.nodes))}
+        return {**others, **{name: number for number, name in enumerate(self.nodes)}}
+
+    def __contains__(self, node: object) -> bool:
+        return isinstance(node, Hashable) and node in self._indices
 
     def index(self, node: Hashable) -> int:
-        """A node's index, from its name. Where no name is an integer, an index serves too."""
-        if node not in self._indices:
+        """A node's index, from its name. Where no name is a whole number, an index serves too."""
+        if node not in self:
             raise InputError(
                 f"The network has no node {node!r}. Its nodes are {listed(self.nodes)}."
             )
         return self._indices[node]
 
-    def circuit(
-        self, sources: Iterable[int], outputs: Iterable[int] = (), superposable: bool = False
-    ) -> Circuit:
-        """The engine's view of this network with the given nodes pinned."""
-        return _circuit(self, tuple(sources), tuple(outputs), superposable)
+    def describe(self) -> dict[str, Any]:
+        return {
+            "nodes": len(self.nodes),
+            "edges": len(self.edges),
+            "grid": self.grid and list(self.grid),
+            "law": self.law.describe(),
+            "fixed": {str(edge): part.describe() for edge, part in self.fixed.items()},
+            "source_resistance": {str(n): ohms for n, ohms in self.source_resistance.items()},
+        }
+
+    def __repr__(self) -> str:
+        fixed = f" ({len(self.fixed):,} fixed)" if self.fixed else ""
+        return f"Network({len(self.nodes):,} nodes, {len(self.edges):,} edges{fixed}, {self.law!r})"
+
+    @functools.cached_property
+    def drawing(self) -> picture.Drawing:
+        return picture.lay_out(len(self.nodes), self.edges, self.grid, self.positions)
+
+    def _repr_html_(self) -> str | None:
+        if len(self.edges) > picture.MOST_EDGES_SHOWN:
+            return None
+        return picture.as_html(self.drawing, self.nodes, set(self.fixed), repr(self))
 
 
-@functools.lru_cache(maxsize=8)
-def _circuit(
-    network: Network, sources: tuple[int, ...], outputs: tuple[int, ...], superposable: bool
-) -> Circuit:
-    _check_terminals(network, sources, outputs)
-    linear = network.law.proportional
-    terminals = np.array(sources, dtype=np.int64), np.array(outputs, dtype=np.int64)
-    layout = analyse(len(network.nodes), network.edges, *terminals, linear and superposable)
-    ensure_built()
-    return Circuit(layout, [EdgeLaw(*network.law.kernel(), len(network.edges))], LEAK, linear)
-
-
-def _check_terminals(network: Network, sources: Sequence[int], outputs: Sequence[int]) -> None:
-    if not sources:
-        raise InputError("No node is driven. Give at least one source.")
-    count = len(network.nodes)
-    uses = np.bincount([*sources, *outputs], minlength=count)
-    if uses.max() > 1:
-        node = int(uses.argmax())
-        both = node in sources and node in outputs
-        clash = "both a source and an output" if both else "given twice as a terminal"
-        raise InputError(f"Node {network.nodes[node]!r} is {clash}. Give each its own node.")
-    joined = sparse.coo_array((np.ones(len(network.edges)), network.edges.T), shape=(count, count))
-    _, part = csgraph.connected_components(joined, directed=False)
-    floating = [network.nodes[node] for node in np.flatnonzero(~np.isin(part, part[list(sources)]))]
-    if floating:
-        subject = "Node {} has" if len(floating) == 1 else "Nodes {} have"
+def check_size(nodes: int, edges: int) -> None:
+    if nodes > MOST_NODES or edges > MOST_EDGES:
         raise InputError(
-            f"{subject.format(listed(floating))} no path to a driven node. "
-            "Add an edge or a source, or remove that part."
+            f"The network has {nodes:,} nodes and {edges:,} edges. The limits are "
+            f"{MOST_NODES:,} and {MOST_EDGES:,}."
         )

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 
-from clln.engine import circuit, corrections, laws, loop
+from clln.engine import circuit, corrections, laws, loop, probe
 from clln.engine.compiler import cache_folder
 from clln.engine.stage import compile_stage
 from clln.engine.sweep import compile_sweep
@@ -17,7 +17,7 @@ def ensure_built() -> None:
     entries = [
         circuit.solve_points,
         loop.advance,
-        loop.evaluate,
+        probe.evaluate,
         *map(compile_sweep, laws.BUILT_IN),
         *map(compile_stage, corrections.BUILT_IN),
     ]

@@ -94,10 +94,13 @@ def solve_points(points: _Points) -> None:
         voltages[node] = np.where(failed, np.nan, voltages[node])
 
 
-def operating_points(circuit: Circuit, gates: FloatArray, inputs: FloatArray) -> FloatArray:
-    """Voltages (run, node) for gates (run, edge) and inputs (run, source). NaN where one failed."""
+def operating_points(
+    circuit: Circuit, gates: FloatArray, inputs: FloatArray, mismatch: FloatArray | None = None
+) -> FloatArray:
+    """Voltages (run, node) for gates (run, edge), inputs (run, source) and one mismatch (edge, 2).
+    They are NaN where a run failed."""
     layout = circuit.layout
-    copy = circuit.copy(zero_rows(circuit.edges))
+    copy = circuit.copy(zero_rows(circuit.edges), None if mismatch is None else mismatch[None])
     points = _Points(copy=copy, unknowns=layout.unknowns, voltages=zero_rows(circuit.nodes))
     voltages = np.empty((len(gates), circuit.nodes))
     for first in range(0, len(gates), LANES):

@@ -1,7 +1,8 @@
 """Elementary functions on lanes. LLVM would call the C library once for each lane."""
 
 import math
-from typing import Any
+import operator
+from typing import no_type_check
 
 import numpy as np
 from numba.extending import overload
@@ -37,8 +38,8 @@ def exp(x: Lanes) -> Lanes:
     """Saturates beyond ±708, where doubles end."""
     x = min(708.0, max(-708.0, x))
     shifted = x * (1 / math.log(2)) + 1.5 * _TWO_52  # the low bits now hold the nearest integer
-    power = shifted - 1.5 * _TWO_52
-    rest = x - power * _LN2_HIGH - power * _LN2_LOW
+    exponent = shifted - 1.5 * _TWO_52
+    rest = x - exponent * _LN2_HIGH - exponent * _LN2_LOW
     return _polynomial(_EXP_SERIES, rest) * from_bits((to_bits(shifted) + 1023) << 52)
 
 
@@ -46,10 +47,10 @@ def exp(x: Lanes) -> Lanes:
 def log(x: Lanes) -> Lanes:
     mantissa = from_bits(to_bits(x) & (2**52 - 1) | (1023 << 52))
     large = mantissa > math.sqrt(2)
-    power = to_float(to_bits(x) >> 52) - np.where(large, 1022.0, 1023.0)
+    exponent = to_float(to_bits(x) >> 52) - np.where(large, 1022.0, 1023.0)
     mantissa = np.where(large, 0.5 * mantissa, mantissa)
     ratio = (mantissa - 1) / (mantissa + 1)
-    value = power * math.log(2) + 2 * ratio * _polynomial(_ATANH_SERIES, ratio * ratio)
+    value = exponent * math.log(2) + 2 * ratio * _polynomial(_ATANH_SERIES, ratio * ratio)
     return np.where(x > 0, value, np.where(x == 0, -math.inf, math.nan))
 
 
@@ -72,12 +73,37 @@ def sine(x: Lanes) -> Lanes:
     return x * _polynomial(_SINE_SERIES, x * x)
 
 
-def _serve(function: Any, on_lanes: Any) -> None:
-    @overload(function, jit_options={"forceinline": True, "_nrt": False})
-    def choose(x):  # type: ignore[no-untyped-def]  # Numba compares annotations with the lambda's
-        return (lambda x: on_lanes(x)) if x == lanes else None
+@inline
+def power(x: Lanes, exponent: float) -> Lanes:
+    if exponent != int(exponent):
+        return np.where(x == 0, 0.0 if exponent > 0 else math.inf, exp(exponent * log(x)))
+    product = 1.0 + 0.0 * x if exponent == 0 else x
+    for _ in range(abs(int(exponent)) - 1):
+        product *= x
+    return 1 / product if exponent < 0 else product
 
 
-for _name, _on_lanes in {"exp": exp, "log": log, "log1p": log1p, "tanh": tanh}.items():
-    _serve(getattr(np, _name), _on_lanes)
-    _serve(getattr(math, _name), _on_lanes)
+@inline
+def log_add_exp(x: Lanes, y: Lanes) -> Lanes:
+    return max(x, y) + log1p(exp(-abs(x - y)))
+
+
+# Numba compares the annotations of `choose` with those of the lambda, so it has none.
+@no_type_check
+def _serve(functions, on_lanes):
+    def choose(*args):
+        return (lambda *args: on_lanes(*args)) if lanes in args else None
+
+    for function in functions:
+        overload(function, jit_options={"forceinline": True, "_nrt": False})(choose)
+
+
+_serve((np.exp, math.exp), exp)
+_serve((np.log, math.log), log)
+_serve((np.log1p, math.log1p), log1p)
+_serve((np.tanh, math.tanh), tanh)
+_serve((np.power, operator.pow), power)
+_serve((np.logaddexp,), log_add_exp)
+_serve((np.square,), inline(lambda x: x * x))
+_serve((np.clip,), inline(lambda x, low, high: min(high, max(low, x))))
+_serve((np.sign,), inline(lambda x: np.where(x > 0, 1.0, np.where(x < 0, -1.0, x))))

@@ -1,144 +1,160 @@
 """Up to LANES runs that train side by side."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
 
 import numpy as np
-from numpy.typing import NDArray
 
-from clln.engine import loop
-from clln.engine.circuit import Circuit, Outputs
-from clln.engine.instruction import Teacher
-from clln.engine.memory import FloatArray, IntArray, from_rows, to_rows, zero_rows
-from clln.engine.readout import Electronics, Parts, make_readout
-from clln.engine.stage import StageSpec
+from clln.engine import loop, probe
+from clln.engine.course import Course, Outcome, Samples, Watch
+from clln.engine.memory import FloatArray, from_rows, to_rows, zero_rows
+from clln.engine.readout import Parts, make_readout
 from clln.engine.states import make_states
 
-
-@dataclass(frozen=True)
-class Course:
-    """All that the runs of one call share."""
-
-    circuit: Circuit
-    learners: int  # the circuit's first edges
-    outputs: Outputs
-    electronics: Electronics
-    stages: Sequence[StageSpec]
-    scrambled: bool
-    teacher: Teacher
-    symmetric: bool
-    order: IntArray  # the samples of one epoch
-    closes_batch: IntArray
-    shuffle_from: IntArray | None
-    shuffle_key: FloatArray
-    epochs: int
-    record_at: IntArray  # epochs, each below `epochs`
-
-    @property
-    def steps(self) -> int:
-        return self.epochs * len(self.order)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """The first axis is the run."""
-
-    failed: NDArray[np.bool]
-    gates: FloatArray
-    outputs: FloatArray  # (run, sample, output)
-    wrong: FloatArray  # (run, sample)
-    loss: FloatArray
-    curves: FloatArray  # (run, recorded epoch, error or loss)
-    settled_at: FloatArray  # the first epoch from which none showed an error
-    spent: FloatArray  # (run, updates or reads for each edge or time)
-    spent_until_settled: FloatArray
+_COUNTS = {
+    "spent": slice(loop.UPDATES, loop.COST),
+    "spent_until_settled": slice(loop.COST, 2 * loop.COST),
+    "settled_at": loop.SETTLED_AT,
+    "energy": loop.ENERGY,
+}
 
 
 class Group:
     def __init__(
-        self,
-        course: Course,
-        gates: FloatArray,
-        parts: Parts,
-        inputs: FloatArray,
-        labels: FloatArray,
-        margin: FloatArray,
+        self, course: Course, gates: FloatArray, parts: Parts, samples: Samples, earlier: Outcome
     ) -> None:
-        """The arrays are (run, edge), (run, sample, source), (run, sample, output) and (run,)."""
-        self._runs, samples, sources = inputs.shape
-        self._steps = course.steps
-        gate_rows, outputs = to_rows(gates), len(course.outputs)
-        batch = len(course.order) // int(course.closes_batch.sum())
-        batched = not course.closes_batch.all() or parts.gate_leakage is not None
-        lesson = loop.Lesson(
-            inputs=to_rows(inputs),
-            labels=to_rows(labels),
-            margin=to_rows(margin),
-            sample_count=samples,
-            source_count=sources,
-            length=len(course.order),
-            order=course.order.astype(np.int64),
-            closes_batch=course.closes_batch,
-            shuffled=course.shuffle_from is not None,
-            shuffle_from=[] if course.shuffle_from is None else course.shuffle_from,
-            shuffle_key=to_rows(course.shuffle_key),
-        )
-        ends = course.circuit.layout.ends[: course.learners]
-        self._run = loop.Training(
-            states=make_states(
-                course.circuit, course.outputs, gate_rows, parts.mismatch, samples, batch
-            ),
-            readout=make_readout(ends, course.electronics, parts, course.stages, course.scrambled),
-            teacher=course.teacher,
-            lesson=lesson,
-            symmetric=course.symmetric,
-            gates=gate_rows,
-            learners=course.learners,
-            lowest_gate=course.electronics.lowest_gate,
-            highest_gate=course.electronics.highest_gate,
-            batched=batched,
-            pending=zero_rows(course.learners * batched),
-            leaks=parts.gate_leakage is not None,
-            leakage=to_rows(parts.gate_leakage),
-            outputs=zero_rows(outputs),
-            nudges=zero_rows(outputs),
-            clock=np.zeros(loop.CLOCK_SIZE, dtype=np.int64),
-            tally=zero_rows(loop.TALLY_SIZE),
-            record_at=np.append(course.record_at, -1),
-            curves=zero_rows(len(course.record_at), 2),
-            verdicts=zero_rows(samples, 2 + outputs),
-        )
-        self._run.tally[loop.LEARNING] = 1
+        """`earlier` holds the counts and the corrections' ages of a run that this one continues."""
+        self._course, self._runs = course, len(gates)
+        self._run = _training(course, gates, parts, samples)
+        # Watching happens in a second workspace, so that it cannot change a bit of the run.
+        looks = any(watch.judged for watch in course.watches)
+        self._shadow = _training(course, gates, parts, samples) if looks else self._run
+        for name, rows in _COUNTS.items():
+            if name in earlier:
+                self._run.tally[rows] = to_rows(earlier[name])
+        if "ages" in earlier:
+            for stage, age in zip(self._run.readout.stages, earlier["ages"].T, strict=True):
+                stage.age[:] = to_rows(age)
 
     @property
     def share_done(self) -> float:
         """Safe to read from another thread."""
-        return float(self._run.clock[loop.STEP]) / max(self._steps, 1)
+        steps = self._course.steps
+        return float(self._run.clock[loop.STEP] - steps.start) / max(len(steps), 1)
 
     def stop(self) -> None:
         """From another thread: make the running kernel return after its present sample."""
-        self._run.clock[loop.STOP] = 1
+        self._run.clock[loop.STOP] = self._shadow.clock[loop.STOP] = 1
 
-    def advance(self, until_step: int) -> None:
+    def finish(self) -> Outcome:
+        run, watches = self._run, self._course.watches
+        seen = defaultdict(list)
+        for step, number in sorted((int(s), n) for n, w in enumerate(watches) for s in w.steps):
+            if run.clock[loop.STOP]:
+                return {}
+            self._advance(step)
+            for name, rows in self._look(watches[number]).items():
+                seen[f"{watches[number].name}_{name}"].append(rows)
+        self._advance(self._course.steps.stop)
+        verdicts, stages = _evaluate(run, [], 0).verdicts, run.readout.stages
+        rows = {
+            **{name: np.array(snapshots) for name, snapshots in seen.items()},
+            **{name: run.tally[index] for name, index in _COUNTS.items()},
+            "gates": run.gates,
+            "wrong": verdicts[:, 0],
+            "loss": verdicts[:, 1],
+            "outputs": verdicts[:, 2:],
+            "curves": run.curves,
+            "wander": run.readout.wander,
+            "memory": np.concatenate([zero_rows(run.learners, 0), *(s.memory for s in stages)], 1),
+            "ages": np.concatenate([zero_rows(0), *(stage.age for stage in stages)]),
+        }
+        finite = np.isfinite(run.gates).all(axis=0) & np.isfinite(verdicts).all(axis=(0, 1))
+        rows["failed"] = (run.tally[loop.FAILED] + self._shadow.tally[loop.FAILED] > 0) | ~finite
+        return {name: from_rows(values, self._runs) for name, values in rows.items()}
+
+    def _advance(self, until_step: int) -> None:
         self._run.clock[loop.UNTIL] = until_step
         loop.advance(self._run)
 
-    def finish(self) -> Outcome:
-        self.advance(self._steps)
-        loop.evaluate(self._run)
-        run = self._run
-        tally, gates, verdicts, curves = (
-            from_rows(rows, self._runs) for rows in (run.tally, run.gates, run.verdicts, run.curves)
-        )
-        finite = np.isfinite(gates).all(axis=1) & np.isfinite(verdicts).all(axis=(1, 2))
-        return Outcome(
-            failed=(tally[:, loop.FAILED] > 0) | ~finite,
-            gates=gates,
-            outputs=verdicts[..., 2:],
-            wrong=verdicts[..., 0],
-            loss=verdicts[..., 1],
-            curves=curves,
-            settled_at=tally[:, loop.SETTLED_AT],
-            spent=tally[:, : loop.COST],
-            spent_until_settled=tally[:, loop.COST : 2 * loop.COST],
-        )
+    def _look(self, watch: Watch) -> dict[str, FloatArray]:
+        run, shadow, trained = self._run, self._shadow, self._course.training_samples
+        seen = {"gates": run.gates.copy(), "time": run.tally[loop.TIME].copy()}
+        if not watch.judged:
+            return seen
+        shadow.gates[:], shadow.clock[loop.STEP] = run.gates, run.clock[loop.STEP]
+        shadow.readout.wander[:] = run.readout.wander
+        for ours, theirs in zip(shadow.readout.stages, run.readout.stages, strict=True):
+            ours.memory[:], ours.age[:] = theirs.memory, theirs.age
+        found = _evaluate(shadow, list(watch.samples), trained * watch.rates)
+        seen["error"], seen["loss"] = found.verdicts[:trained, :2].mean(axis=0)
+        if watch.samples:
+            seen["voltages"] = found.voltages[:, self._course.circuit.layout.position]
+        if watch.rates:
+            with np.errstate(invalid="ignore"):  # in a run that failed, or was stopped
+                clean, read, corrected = np.moveaxis(found.rates / found.weight, 1, 0)
+            seen |= {"signal": clean, "bias": read - clean, "residual": corrected - clean}
+        return seen
+
+
+def _evaluate(run: loop.Training, kept_samples: list[int], rated_samples: int) -> probe.Probe:
+    places = np.full(run.lesson.sample_count, -1)
+    places[kept_samples] = np.arange(len(kept_samples))
+    found = probe.Probe(
+        run=run,
+        verdicts=zero_rows(len(places), 2 + run.states.output_count),
+        voltage_rows=places,
+        voltages=zero_rows(len(kept_samples), run.states.free_copy.node_count),
+        rated_samples=rated_samples,
+        rates=zero_rows(run.learners if rated_samples else 0, 3),
+        weight=zero_rows(1),
+    )
+    probe.evaluate(found)
+    return found
+
+
+def _training(course: Course, gates: FloatArray, parts: Parts, samples: Samples) -> loop.Training:
+    _, count, sources = samples.inputs.shape
+    gate_rows, outputs = to_rows(gates), len(course.outputs)
+    batch = len(course.order) // int(course.closes_batch.sum())
+    batched = not course.closes_batch.all() or parts.gate_leakage is not None
+    lesson = loop.Lesson(
+        inputs=to_rows(samples.inputs),
+        labels=to_rows(samples.labels),
+        margin=to_rows(samples.margin),
+        sample_count=count,
+        source_count=sources,
+        length=len(course.order),
+        listed=course.order,
+        order=course.order.astype(np.int64),
+        closes_batch=course.closes_batch,
+        shuffled=course.shuffle_from is not None,
+        shuffle_from=[] if course.shuffle_from is None else course.shuffle_from,
+        shuffle_key=to_rows(course.shuffle_key),
+    )
+    ends = course.circuit.layout.ends[: course.learners]
+    run = loop.Training(
+        states=make_states(course.circuit, course.outputs, gate_rows, parts.mismatch, count, batch),
+        readout=make_readout(ends, course.electronics, parts, course.stages, course.scrambled),
+        teacher=course.teacher,
+        lesson=lesson,
+        symmetric=course.symmetric,
+        epochs=course.epochs.stop,
+        calibrates_at=-1 if course.calibrated else course.epochs.start,
+        meters_energy=course.meters_energy,
+        gates=gate_rows,
+        learners=course.learners,
+        lowest_gate=course.electronics.lowest_gate,
+        highest_gate=course.electronics.highest_gate,
+        batched=batched,
+        pending=zero_rows(course.learners * batched),
+        leaks=parts.gate_leakage is not None,
+        leakage=to_rows(parts.gate_leakage),
+        outputs=zero_rows(outputs),
+        nudges=zero_rows(outputs),
+        clock=np.zeros(loop.CLOCK_SIZE, dtype=np.int64),
+        tally=zero_rows(loop.TALLY_SIZE),
+        record_at=np.append(course.record_at, -1),
+        curves=zero_rows(len(course.record_at), 2),
+    )
+    run.tally[loop.LEARNING], run.clock[loop.STEP] = 1, course.steps.start
+    return run

@@ -24,10 +24,11 @@ def judge(
     """Writes the change wanted of each output. Returns whether the sample is wrong, and the loss.
 
     Labels are volts for REGRESSION, where `margin` is the tolerance; ±1 for SIGNS; and one-hot
-    for CLASSES, where the true class must lead each rival by the margin.
+    for CLASSES, where the true class must lead each rival by the margin. The loss's gradient
+    is minus twice the wanted change. This also runs on NumPy arrays, with samples for lanes.
     """
     wrong = margin < margin
-    zero = margin - margin
+    true = lift = zero = margin - margin
     if goal == REGRESSION:
         for output in range(count):
             wanted[output] = labels[output] - outputs[output]
@@ -35,23 +36,26 @@ def judge(
     elif goal == SIGNS:
         for output in range(count):
             lead = labels[output] * outputs[output]
-            wanted[output] = labels[output] * max(margin - lead, 0.0)
+            wanted[output] = labels[output] * np.maximum(margin - lead, 0.0)
             wrong |= lead <= 0
     else:
-        true = lift = zero
         for output in range(count):
-            true += labels[output] * outputs[output]
+            true = true + labels[output] * outputs[output]
         for output in range(count):
             rival = labels[output] == 0
-            shortfall = np.where(rival, 0.5 * max(margin - (true - outputs[output]), 0.0), 0.0)
+            shortfall = np.where(
+                rival, 0.5 * np.maximum(margin - (true - outputs[output]), 0.0), 0.0
+            )
             wanted[output] = -shortfall
-            lift += shortfall
+            lift = lift + shortfall
             wrong |= rival & (outputs[output] >= true)
-        for output in range(count):
-            wanted[output] += labels[output] * lift
     loss = zero
     for output in range(count):
-        loss += wanted[output] * wanted[output]
+        loss = loss + wanted[output] * wanted[output]
+    if goal == CLASSES:
+        loss = 2 * loss
+        for output in range(count):
+            wanted[output] += labels[output] * lift
     return wrong, loss
 
 

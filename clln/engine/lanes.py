@@ -167,6 +167,7 @@ for _function, _name in {
     operator.gt: ">",
     operator.ge: ">=",
     operator.eq: "==",
+    operator.ne: "!=",
 }.items():
     define(_function, mask(lanes, lanes), _comparison(_name))
 
@@ -185,10 +186,12 @@ define((operator.and_, operator.iand), mask(mask, mask), _instruction("and_"))
 define((operator.or_, operator.ior), mask(mask, mask), _instruction("or_"))
 define(operator.invert, mask(mask), _instruction("not_"))
 define(operator.neg, lanes(lanes), _instruction("fneg"))
-define((max, np.maximum), lanes(lanes, lanes), _extreme(">"))
-define((min, np.minimum), lanes(lanes, lanes), _extreme("<"))
-define((abs, np.abs), lanes(lanes), _llvm("fabs"))
+define((max, np.maximum, np.fmax), lanes(lanes, lanes), _extreme(">"))
+define((min, np.minimum, np.fmin), lanes(lanes, lanes), _extreme("<"))
+define((abs, np.abs, math.fabs), lanes(lanes), _llvm("fabs"))
 define((math.sqrt, np.sqrt), lanes(lanes), _llvm("sqrt"))
+define((math.floor, np.floor), lanes(lanes), _llvm("floor"))
+define(operator.pos, lanes(lanes), lambda builder, value: value)
 define(np.where, lanes(mask, lanes, lanes), _instruction("select"))
 define(any_lane, types.boolean(mask), _any)
 define(first_lane, types.float64(lanes), _first)

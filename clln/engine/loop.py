@@ -7,6 +7,7 @@ from clln.engine.elementary import exp
 from clln.engine.instruction import Teacher, instruct, judge
 from clln.engine.lanes import Lanes, Mask, any_lane, first_lane
 from clln.engine.memory import Counters, Ints, Rows, Struct
+from clln.engine.newton import power
 from clln.engine.noise import uniform
 from clln.engine.readout import (
     Readout,
@@ -30,13 +31,14 @@ from clln.engine.states import (
     voltages_in,
 )
 
-# `clock`: STEP counts samples shown. TICK counts calibration readings too, and indexes the noise.
-STEP, UNTIL, STOP, TICK, RECORDED, BATCHED = range(6)
+# `clock`: STEP counts samples shown, and indexes the noise. OPENED counts epochs prepared.
+STEP, UNTIL, STOP, OPENED, RECORDED, BATCHED = range(6)
 CLOCK_SIZE = 6
 # `tally`, for each run. The COST rows hold the first three as of the last epoch with an error.
 UPDATES, READS, TIME, COST = 0, 1, 2, 3
 SETTLED_AT, LEARNING, FAILED, WRONG, LOSS, UPDATES_BEFORE, LAST_ERROR, LAST_LOSS = range(6, 14)
-TALLY_SIZE = 14
+ENERGY = 14
+TALLY_SIZE = 15
 
 
 class Lesson(Struct):
@@ -48,7 +50,8 @@ class Lesson(Struct):
     sample_count: int  # test samples too
     source_count: int
     length: int
-    order: Counters
+    listed: Ints
+    order: Counters  # `listed`, as shuffled for this epoch
     closes_batch: Ints
     shuffled: bool
     shuffle_from: Ints  # each position trades only with those from this one up to itself
@@ -61,6 +64,9 @@ class Training(Struct):
     teacher: Teacher
     lesson: Lesson
     symmetric: bool
+    epochs: int  # in all, counting those of the run that this one continues
+    calibrates_at: int  # the epoch of the first calibration
+    meters_energy: bool
     gates: Rows
     learners: int  # the first edges; the rest are fixed
     lowest_gate: float
@@ -75,7 +81,6 @@ class Training(Struct):
     tally: Rows
     record_at: Ints  # epochs, ending with -1
     curves: Rows  # error and loss at each of them
-    verdicts: Rows  # (sample, ...): wrong, loss, outputs
 
 
 @inline
@@ -85,8 +90,8 @@ def _fail(tally: Rows, failed: Mask) -> None:
         tally[LEARNING] = np.where(failed, 0.0, tally[LEARNING])
 
 
-@inline
-def _show(run: Training, sample: int, active: Mask) -> tuple[Mask, Lanes]:
+@kernel
+def show(run: Training, sample: int, active: Mask) -> tuple[Mask, Lanes]:
     """Solve the free state and judge it. Leaves the wanted changes in `nudges`."""
     lesson, states, count = run.lesson, run.states, run.states.output_count
     inputs = lesson.inputs + sample * lesson.source_count
@@ -102,8 +107,8 @@ def _rest(run: Training, sample: int, active: Mask) -> None:
         _fail(run.tally, solve_clamped(run.states, RESTING, run.nudges, 0.0, sample, active))
 
 
-@inline
-def _clamp(run: Training, sample: int, active: Mask) -> tuple[Rows, Rows, Rows, Rows]:
+@kernel
+def clamp(run: Training, sample: int, active: Mask) -> tuple[Rows, Rows, Rows, Rows]:
     """Returns the states that the learning circuit compares."""
     states = run.states
     _rest(run, sample, active)
@@ -126,8 +131,8 @@ def _clip(run: Training, gate: Lanes) -> Lanes:
 
 @inline
 def _learn(run: Training, sample: int, time: Lanes) -> None:
-    readout, active, tick = run.readout, time > 0, run.clock[TICK]
-    compared = _clamp(run, sample, active)
+    readout, active, tick = run.readout, time > 0, run.clock[STEP]
+    compared = clamp(run, sample, active)
     plain = not (run.symmetric or run.states.twins_differ)
     begin_reading(readout, time)
     rate = readout.block.reading
@@ -146,6 +151,10 @@ def _learn(run: Training, sample: int, time: Lanes) -> None:
     run.tally[UPDATES] += np.where(active, 1.0, 0.0)
     run.tally[READS] += end_reading(readout, readout.stage_count)
     run.tally[TIME] += time
+    if run.meters_energy:
+        watts = power(run.states.free_copy, compared[0], run.states.inner)
+        watts += power(run.states.clamped_copy, compared[1], run.states.inner)
+        run.tally[ENERGY] += np.where(active, time * watts, 0.0)
 
 
 @kernel
@@ -166,9 +175,10 @@ def _calibrate(run: Training, number: int, done_before: int) -> None:
     for index in range(readout.stages[number].readings):
         if run.clock[STOP]:
             return
-        active, tick = tally[LEARNING] > 0, run.clock[TICK]
+        active = tally[LEARNING] > 0
+        tick = -1 - (run.clock[STEP] * 32 + number) * 2**20 - index  # apart from the samples'
         sample = lesson.order[(done_before + index) % lesson.length]
-        _show(run, sample, active)
+        show(run, sample, active)
         _rest(run, sample, active)
         begin_reading(readout, np.where(active, readout.read_period, 0.0))
         for first in range(0, run.learners, BLOCK):
@@ -177,7 +187,6 @@ def _calibrate(run: Training, number: int, done_before: int) -> None:
             correct_block(readout, number, first, count, tick)
             run_stage(readout, number, first, count, tick, index)
         tally[READS] += end_reading(readout, number)
-        run.clock[TICK] += 1
 
 
 @kernel
@@ -187,10 +196,11 @@ def _open_epoch(run: Training, epoch: int) -> None:
         for i in range(lesson.length):
             draw = first_lane(uniform(lesson.shuffle_key[0], epoch * lesson.length + i))
             j = lesson.shuffle_from[i] + int(draw * (i + 1 - lesson.shuffle_from[i]))
-            lesson.order[i], lesson.order[j] = lesson.order[j], lesson.order[i]
+            lesson.order[i] = lesson.order[j]
+            lesson.order[j] = lesson.listed[i]
     for number in range(run.readout.stage_count):
         stage = run.readout.stages[number]
-        if epoch == 0:
+        if epoch == run.calibrates_at:
             _calibrate(run, number, 0)
         elif stage.interval and epoch % stage.interval == 0:
             _calibrate(run, number, epoch // stage.interval * stage.readings)
@@ -221,7 +231,7 @@ def _close_epoch(run: Training, epoch: int) -> None:
 @inline
 def _step(run: Training, position: int) -> None:
     tally, sample = run.tally, run.lesson.order[position]
-    wrong, loss = _show(run, sample, tally[LEARNING] > 0)
+    wrong, loss = show(run, sample, tally[LEARNING] > 0)
     tally[WRONG] += np.where(wrong, 1.0, 0.0)
     tally[LOSS] += loss
     time = instruct(run.teacher, run.nudges, run.states.output_count)
@@ -229,7 +239,6 @@ def _step(run: Training, position: int) -> None:
     learns = any_lane(time > 0)
     if learns:
         _learn(run, sample, time)
-    run.clock[TICK] += 1
     run.clock[BATCHED] += 1
     if run.lesson.closes_batch[position]:
         if run.batched:
@@ -245,11 +254,14 @@ def advance(run: Training) -> None:
     clock, length = run.clock, run.lesson.length
     epoch, position = clock[STEP] // length, clock[STEP] % length
     gates_moved(run.states)
-    while clock[STEP] < clock[UNTIL] and not clock[STOP]:
-        steps = 1
-        if any_lane(run.tally[LEARNING] > 0):
-            if position == 0:
-                _open_epoch(run, epoch)
+    while not clock[STOP]:
+        steps, learning = 1, any_lane(run.tally[LEARNING] > 0)
+        if learning and clock[OPENED] <= epoch < run.epochs:
+            _open_epoch(run, epoch)  # before any pause, so that a probe sees the calibration
+            clock[OPENED] = epoch + 1
+        if clock[STEP] >= clock[UNTIL]:
+            return
+        if learning:
             _step(run, position)
         else:
             steps = min(length - position, clock[UNTIL] - clock[STEP])
@@ -258,18 +270,3 @@ def advance(run: Training) -> None:
         if position == length:
             _close_epoch(run, epoch)
             epoch, position = epoch + 1, 0
-
-
-@Entry
-def evaluate(run: Training) -> None:
-    """Judge every sample at the present gates."""
-    count = run.states.output_count
-    gates_moved(run.states)
-    for sample in range(run.lesson.sample_count):
-        if run.clock[STOP]:
-            return
-        wrong, loss = _show(run, sample, run.tally[FAILED] == 0)
-        verdict = run.verdicts + sample * (2 + count)
-        verdict[0], verdict[1] = np.where(wrong, 1.0, 0.0), loss
-        for output in range(count):
-            verdict[2 + output] = run.outputs[output]

@@ -13,11 +13,17 @@ from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.core.typing.templates import infer_global as typing_of
-from numba.extending import lower_builtin, lower_getattr_generic, models, register_model
+from numba.extending import (
+    lower_builtin,
+    lower_getattr_generic,
+    models,
+    register_model,
+    type_callable,
+)
 from numba.np.numpy_support import as_dtype
 from numpy.typing import ArrayLike, NDArray
 
-from clln.engine.lanes import LANES, lanes
+from clln.engine.lanes import LANES, VectorType, lanes
 
 FloatArray: TypeAlias = NDArray[np.float64]
 IntArray: TypeAlias = NDArray[np.integer[Any]]
@@ -183,6 +189,26 @@ def _offset(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 @lower_builtin(operator.getitem, PointerType, types.Integer)
 def _get(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return _load(builder, _offset(context, builder, signature, values), signature.args[0].constant)
+
+
+def lookup(table: Any, index: Any) -> Any:
+    """`table[index]` for each lane's own index, which is a whole float."""
+    return np.asarray(table)[np.asarray(index).astype(np.int64)]
+
+
+@type_callable(lookup)
+def _lookup_typing(context: Any) -> Any:
+    return lambda table, index: lanes
+
+
+@lower_builtin(lookup, PointerType, VectorType)
+def _gather(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    table, gathered = values
+    indices = builder.fptosi(gathered, ir.VectorType(ir.IntType(32), LANES))
+    for lane in map(ir.IntType(32), range(LANES)):
+        address = builder.gep(table, [builder.extract_element(indices, lane)])
+        gathered = builder.insert_element(gathered, builder.load(address), lane)
+    return gathered
 
 
 @lower_builtin(operator.setitem, PointerType, types.Integer, types.Any)

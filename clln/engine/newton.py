@@ -69,6 +69,16 @@ def sweep(copy: Copy, voltages: Rows, slot: Rows) -> Lanes:
     return edges.drift[0]
 
 
+@kernel
+def power(copy: Copy, voltages: Rows, first_pinned: int) -> Lanes:
+    """What the pinned nodes deliver, in watts."""
+    sweep(copy, voltages, copy.slots)
+    total = 0.0
+    for node in range(first_pinned, copy.node_count):
+        total -= copy.edges.inflow[node] * voltages[node]
+    return total
+
+
 @inline
 def _refresh(copy: Copy, slot: Rows, stale: Mask) -> None:
     """The other lanes keep their slopes, and so get the same factor again."""

@@ -9,6 +9,11 @@ from scipy.sparse import csgraph, linalg
 from clln.engine.memory import IntArray, Ints, Struct
 
 PANEL_WIDTH = 4
+MOST_ENTRIES = 25_000_000
+
+
+class TooDenseError(Exception):
+    pass
 
 
 class Pattern(Struct):
@@ -81,11 +86,15 @@ def _postorder(lower: sparse.csc_array) -> IntArray:
 def _filled_columns(lower: sparse.csc_array, count: int) -> list[list[int]]:
     starts, rows = lower.indptr.tolist(), lower.indices.tolist()
     inherited: dict[int, set[int]] = {}
-    columns = []
+    columns, entries = [], 0
     for column in range(count):
         below = inherited.pop(column, set())
         below.update(rows[starts[column] : starts[column + 1]])
         columns.append(filled := sorted(below))
+        entries += len(filled)
+        # A column of n entries fills a whole triangle below it.
+        if max(entries, min(len(filled), count - column) ** 2 // 2) > MOST_ENTRIES:
+            raise TooDenseError(f"its factor would pass the limit of {MOST_ENTRIES:,} entries")
         if filled:
             inherited.setdefault(filled[0], set()).update(filled[1:])
     return columns

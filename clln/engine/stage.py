@@ -93,7 +93,9 @@ def compile_stage(rule: corrections.Rule) -> Entry:
             neutral, own = block.neutral[i], memory + i * size
             if reads_neutral and block.read_noise > 0:
                 neutral += block.read_noise * share * normal(key, counter + i)
-            noise = share * normal(key, -1 - counter - i)  # compiled away unless the rule uses it
+            noise = share * normal(
+                key, counter + i + 2**62
+            )  # compiled away unless the rule uses it
             for row in range(changing):
                 block.saved[row] = own[row]
             bias = estimate(Seen(neutral, block.drop[i], age[0], noise), own, settings)

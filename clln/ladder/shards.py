@@ -12,7 +12,7 @@ import xarray as xr
 from clln.circuit.laws import Law
 from clln.circuit.topologies import lattice
 from clln.ladder.protocol import Protocol
-from clln.learning.job import Job
+from clln.learning.job import Job, Origin
 from clln.learning.settings import Settings
 from clln.store import MODEL_VERSION
 from clln.tasks.published import ring_panel
@@ -44,7 +44,7 @@ class Cell:
             _lattice(self.size, self.law),
             _panel(self.radii, self.rotations),
             self.settings.replace(draws=len(draws)),
-            first_draw=draws.start,
+            origin=Origin(draws),
         )
 
     def split(self, missing: list[int]) -> Iterator["Shard"]:

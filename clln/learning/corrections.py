@@ -3,30 +3,21 @@
 Corrections compose in a list. Each one sees the readings as those before it leave them.
 """
 
-from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Annotated, Literal, TypeAlias
+from types import FunctionType
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field
 
-from clln.devices.draws import Identity
 from clln.engine import corrections as rules
 from clln.engine.stage import StageSpec
 from clln.errors import InputError
-from clln.spec import FloatArray, Kind, Positive, Whole, choose
+from clln.learning.correction import Correction as Correction
+from clln.learning.custom_correction import Custom as Custom
+from clln.spec import Positive, Whole, choose
 
 MOST_CORRECTIONS = 16
 Readings = Annotated[Whole, Field(ge=1, le=10**6)]
-
-
-class Correction(Kind):
-    @abstractmethod
-    def stage(self) -> StageSpec | None:
-        """The engine's form of this correction."""
-
-    def draw_memory(self, runs: Sequence[Identity], edges: int) -> FloatArray | None:
-        """Each edge's memory at the start, as (run, edge, value). None stands for zeros."""
-        return None
 
 
 class Static(Correction):
@@ -77,7 +68,8 @@ Corrections: TypeAlias = str | Correction | Sequence[str | Correction] | None
 def resolve(correction: Corrections) -> tuple[Correction, ...]:
     if correction is None:
         return ()
-    given = correction if isinstance(correction, list | tuple) else [correction]
+    given: Any = correction if isinstance(correction, list | tuple) else [correction]
+    given = [Custom(function=item) if isinstance(item, FunctionType) else item for item in given]
     chain = tuple(choose("correction", item, Correction, NAMES) for item in given)  # type: ignore[type-abstract]
     if len(chain) > MOST_CORRECTIONS:
         raise InputError(f"There are {len(chain)} corrections. The limit is {MOST_CORRECTIONS}.")

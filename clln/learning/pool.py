@@ -8,7 +8,8 @@ from typing import Annotated, TypeAlias
 
 from pydantic import Field
 
-from clln.engine.group import Group, Outcome
+from clln.engine.course import Outcome
+from clln.engine.group import Group
 from clln.learning.job import Job
 from clln.spec import Spec, Whole
 

@@ -11,12 +11,14 @@ from clln.devices import device as devices
 from clln.devices.device import Device, RandomGates
 from clln.errors import ConvergenceError
 from clln.learning import clamps, corrections
+from clln.learning import trace as traces
 from clln.learning.clamps import Clamp
 from clln.learning.corrections import Corrections
 from clln.learning.job import Job
 from clln.learning.pool import Progress, run_jobs
 from clln.learning.results import collect
 from clln.learning.settings import Settings, Update
+from clln.learning.trace import Trace
 from clln.spec import Place
 from clln.tasks.task import Task
 
@@ -34,6 +36,9 @@ def train(
     draws: int = 1,
     seed: int = 0,
     gates: ArrayLike | RandomGates | None = None,
+    shuffle: bool = False,
+    trace: Trace | bool | None = None,
+    energy: bool = False,
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> xr.Dataset:
@@ -44,10 +49,14 @@ def train(
         correction: None, "static", "neutral" (SDIL), "fitted", "noise", an object from
             `clln.corrections`, or a list of them.
         clamp: "standard", "overclamp", or an object from `clln.clamps`.
-        update: move the gates after each "sample", as hardware does, or each "epoch".
+        update: move the gates after each "sample", as hardware does, each "epoch", or each
+            mini-batch of this many samples.
         pulse: seconds of learning on one sample.
         seed: with a task's name and a draw's number, fixes that run's parts, gates and noise.
         gates: starting gates in volts, as (edge,) or (task, draw, edge), or a `RandomGates`.
+        shuffle: show the samples in a new order each epoch, the same for all runs of a seed.
+        trace: True or a `clln.Trace`, to record gates, voltages and rates along the way.
+        energy: also meter the energy that training takes.
         workers: threads; all cores by default. It never changes the result.
         progress: called now and then with the share of the work that is done.
 
@@ -66,8 +75,14 @@ def train(
         pulse=pulse,
         draws=draws,
         seed=seed,
+        shuffle=shuffle,
+        trace=traces.resolve(trace),
+        energy=energy,
     )
-    job = Job(network, tasks, settings, gates)
+    return complete(Job(network, tasks, settings, gates), workers, progress)
+
+
+def complete(job: Job, workers: int | None, progress: Progress | None) -> xr.Dataset:
     [(_, outcomes)] = run_jobs([job], workers, progress)
     result = collect(job, outcomes)
     if failed := int(result["failed"].sum()):
@@ -75,6 +90,6 @@ def train(
         if job.runs == 1:
             raise ConvergenceError(f"Training on {job.tasks[0].name} did not converge. {advice}")
         warnings.warn(
-            f"{failed} of {job.runs} runs did not converge, and are NaN. {advice}", stacklevel=2
+            f"{failed} of {job.runs} runs did not converge, and are NaN. {advice}", stacklevel=3
         )
     return result

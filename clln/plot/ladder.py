@@ -64,7 +64,8 @@ def ladder(
             ax.plot(rows["edges"], value, **style)
             ax.fill_between(rows["edges"], low, high, color=style.get("color"), alpha=0.16, lw=0)
         else:
-            ax.plot([number], value, **dict(style, linestyle="none", markersize=6))
+            style.update(linestyle="none", markersize=6)
+            ax.plot([number], value, **style)
             ax.vlines([number], low, high, color=style.get("color"))
     if len(sizes) > 1:
         ax.set_xscale("log")

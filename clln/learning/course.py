@@ -1,0 +1,98 @@
+"""From a task and settings to the engine's course: the teacher, and the order of the samples."""
+
+import numpy as np
+
+from clln import seeds
+from clln.circuit.wiring import Wiring
+from clln.devices.draws import electronics
+from clln.engine import instruction
+from clln.engine.course import Course, Watch
+from clln.errors import InputError
+from clln.learning.clamps import Overclamp, Standard
+from clln.learning.corrections import Noise
+from clln.learning.settings import Settings
+from clln.spec import IntArray
+from clln.tasks.task import Task
+
+CURVE_POINTS = 100  # evenly spaced, and up to as many again on a log scale
+MOST_STEPS = 2**22  # in one period of a schedule
+GOALS = {
+    "regression": instruction.REGRESSION,
+    "signs": instruction.SIGNS,
+    "classes": instruction.CLASSES,
+}
+
+
+def make_course(
+    wiring: Wiring, outputs: IntArray, task: Task, settings: Settings, done: int, calibrated: bool
+) -> Course:
+    """`done` is the number of epochs in the run that this one continues."""
+    epochs, phases = range(done, done + settings.epochs), task.phases or (task.training_samples,)
+    steps = _steps_in_a_phase(task, settings.pulse)
+    phase, within = np.divmod(np.arange(len(phases) * steps), steps)
+    sizes = np.array(phases)
+    batch = {"sample": 1, "epoch": sizes[phase]}.get(settings.update, settings.update)  # type: ignore[arg-type]
+    watches = []
+    if settings.trace:
+        watches.append(settings.trace.watch(epochs, len(phase), len(task.inputs)))
+    if task.phases:
+        switches = epochs.stop * len(phase) - steps * np.arange(len(phases))[::-1]
+        watches.append(Watch("switch", switches.clip(done * len(phase)), True, False, []))
+    return Course(
+        circuit=wiring.circuit,
+        learners=len(wiring.network.learners),
+        outputs=outputs,
+        electronics=electronics(settings.device),
+        stages=[stage for item in settings.correction if (stage := item.stage())],
+        scrambled=Noise() in settings.correction,
+        teacher=_teacher(settings, task),
+        symmetric=settings.clamp.symmetric,
+        meters_energy=settings.energy,
+        training_samples=task.training_samples,
+        order=(sizes.cumsum() - sizes)[phase] + within % sizes[phase],
+        closes_batch=((within + 1) % np.asarray(batch) == 0) | (within + 1 == steps),
+        shuffle_from=phase * steps if settings.shuffle else None,
+        shuffle_key=seeds.key(settings.seed, "shuffle"),
+        epochs=epochs,
+        calibrated=calibrated,
+        record_at=done + _recorded_epochs(settings.epochs),
+        watches=watches,
+    )
+
+
+def _steps_in_a_phase(task: Task, pulse: float) -> int:
+    if task.period is None:
+        return task.training_samples
+    share, most = task.period / len(task.phases), max(task.phases)
+    steps = share / pulse
+    if steps * len(task.phases) > MOST_STEPS:
+        raise InputError(
+            f"A period of {task.period:g} s holds over {MOST_STEPS:,} pulses of {pulse:g} s, "
+            "which is the limit. Use a longer pulse."
+        )
+    if round(steps) < most or abs(steps - round(steps)) > 1e-3 * steps:
+        raise InputError(
+            f"Each task lasts {share:g} s, or {steps:.4g} pulses of {pulse:g} s. That must be a "
+            f"whole number, and at least {most}: try pulse = "
+            f"{share / (most * max(1, round(steps / most))):.6g}."
+        )
+    return round(steps)
+
+
+def _teacher(settings: Settings, task: Task) -> instruction.Teacher:
+    clamp = settings.clamp
+    if not isinstance(clamp, Standard | Overclamp):
+        raise InputError(f"clamp = {clamp!r} is not valid. Use Standard or Overclamp.")
+    return instruction.Teacher(
+        goal=GOALS[task.goal],
+        overclamp=isinstance(clamp, Overclamp),
+        strength=clamp.amplitude if isinstance(clamp, Overclamp) else clamp.eta,
+        always_on=isinstance(clamp, Standard) and clamp.always_on,
+        pulse=settings.pulse,
+    )
+
+
+def _recorded_epochs(epochs: int) -> IntArray:
+    even = np.linspace(0, epochs, CURVE_POINTS + 1)
+    marks = np.unique(np.append(even, np.geomspace(1, max(epochs, 1), CURVE_POINTS)).round())
+    return marks[marks < epochs].astype(np.int64)

@@ -1,0 +1,166 @@
+"""Tables in CSV, as people and spreadsheets save them. The one reader of all such files."""
+
+import csv
+import difflib
+import io
+import itertools
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from clln.errors import InputError, listed
+from clln.spec import FloatArray, read_text
+
+_DELIMITERS = ",;\t|"
+_TITLE_LINES = 100
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    header: list[str]
+    found: Sequence[str]  # the columns that were asked for
+    rows: list[list[str]]
+    lines: list[int]
+    delimiter: str
+    decimal: str | None
+
+    @classmethod
+    def read(
+        cls, path: Path, wanted: Sequence[str] | Sequence[Sequence[str]], decimal: str | None = None
+    ) -> Self:
+        """The header is the first line that has the `wanted` columns, or one of several sets."""
+        if decimal not in (None, ".", ","):
+            raise InputError(f"decimal = {decimal!r} is not valid. Use '.' or ','.")
+        choices: list[Any] = [wanted] if isinstance(wanted[0], str) else list(wanted)
+        text, nearest = read_text(path), (0, list[str]())
+        for delimiter in _DELIMITERS:
+            records = _records(path, text, delimiter)
+            for _, cells in itertools.islice(records, _TITLE_LINES):
+                for names in choices:
+                    matches = len(set(map(_key, names)) & set(map(_key, cells)))
+                    if matches == len(set(map(_key, names))):
+                        return cls._from(path, cells, names, list(records), delimiter, decimal)
+                    nearest = max(nearest, (matches, cells), key=lambda x: (x[0], len(x[1])))
+        seen = f" The nearest line has {listed(nearest[1])}." if nearest[1] else ""
+        raise InputError(f"{path} has no header with the columns {listed(choices[0])}.{seen}")
+
+    @classmethod
+    def _from(
+        cls,
+        path: Path,
+        header: list[str],
+        found: Sequence[str],
+        records: list[tuple[int, list[str]]],
+        delimiter: str,
+        decimal: str | None,
+    ) -> Self:
+        if not records:
+            raise InputError(f"{path} has a header but no rows.")
+        width = max(number for number, name in enumerate(header) if name) + 1
+        for line, cells in records:
+            if any(cells[width:]):
+                raise InputError(
+                    f"{path}, line {line}: it has more cells than the header's {width}. If its "
+                    "numbers have decimal commas, save the file with semicolons."
+                )
+            if list(map(_key, cells[:width])) == list(map(_key, header[:width])):
+                raise InputError(f"{path}, line {line}: the header stands here again. Remove it.")
+        rows = [(cells + [""] * width)[:width] for _, cells in records]
+        return cls(path, header[:width], found, rows, [r[0] for r in records], delimiter, decimal)
+
+    def __contains__(self, column: str) -> bool:
+        return _key(column) in map(_key, self.header)
+
+    def refuse_near_misses(self, optional: Sequence[str], synonyms: Mapping[str, str]) -> None:
+        """An optional column that is misspelt, or carries a unit, would be passed over silently."""
+        for name in self.header:
+            key = _key(name)
+            stem = re.split(r"[_(\[/]", key)[0]
+            close = difflib.get_close_matches(key, optional, cutoff=0.8)
+            meant = synonyms.get(stem) or next((x for x in optional if key.startswith(x)), None)
+            if key not in optional and (meant := meant or next(iter(close), None)):
+                raise InputError(
+                    f"{self.path}: the column {name!r} would not be read. Name it {meant!r}, with "
+                    "values in SI units, or give it a name that is clearly different."
+                )
+
+    def texts(self, column: str, optional: bool = False) -> list[str]:
+        places = [number for number, name in enumerate(self.header) if _key(name) == _key(column)]
+        if len(places) != 1:
+            raise InputError(f"{self.path} has {len(places)} columns named {column!r}. Keep one.")
+        cells = [row[places[0]] for row in self.rows]
+        if not optional and "" in cells:
+            self._refuse(cells.index(""), column, "is missing. Fill it in, or remove the row")
+        return cells
+
+    def numbers(self, columns: Sequence[str], optional: bool = False) -> FloatArray:
+        """As (row, column). An empty cell is an error, or NaN if `optional`; it is never zero."""
+        cells = {
+            name: [x.replace("−", "-") for x in self.texts(name, optional)] for name in columns
+        }
+        for column, texts in cells.items():
+            for row, text in enumerate(texts):
+                if text and not _NUMBER.fullmatch(text):
+                    self._refuse(row, column, f"is {text!r}. Write a plain number, with no unit")
+        self._check_decimal_mark(cells)
+        values = np.empty((len(self.rows), len(columns)))
+        for number, column in enumerate(columns):
+            values[:, number] = [
+                float(x.replace(",", ".")) if x else math.nan for x in cells[column]
+            ]
+            if np.isinf(values[:, number]).any():
+                self._refuse(int(np.isinf(values[:, number]).argmax()), column, "is too large")
+        return values
+
+    def _check_decimal_mark(self, cells: Mapping[str, list[str]]) -> None:
+        """All numbers share one mark. 1,234 alone does not show whether it is one or a thousand."""
+        marked = [
+            (row, column, text, "," if "," in text else ".")
+            for column, texts in cells.items()
+            for row, text in enumerate(texts)
+            if "," in text or "." in text
+        ]
+        shown = (mark for *_, text, mark in marked if not _THOUSANDS.fullmatch(text))
+        decimal = self.decimal or next(shown, "." if self.delimiter == "," else None)
+        for row, column, text, mark in marked:
+            if decimal is None:
+                problem = f"is {text!r}, where {mark!r} may mark decimals or thousands"
+                self._refuse(
+                    row, column, f"{problem}. If it marks decimals, set decimal = {mark!r}"
+                )
+            if mark != decimal:
+                self._refuse(
+                    row,
+                    column,
+                    f"is {text!r}, but the decimal mark is {decimal!r}. Use that throughout, with "
+                    "no marks between thousands, or set `decimal`",
+                )
+
+    def _refuse(self, row: int, column: str, problem: str) -> NoReturn:
+        raise InputError(f"{self.path}, line {self.lines[row]}: {column} {problem}.")
+
+
+def _records(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Line numbers and cells, without blank rows and comments."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(cells) and not (
+                cells[0].startswith("# ") or (cells[0] == "#" and len(cells) == 1)
+            ):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Save it as CSV.") from None
