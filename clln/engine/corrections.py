@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from clln.engine.lanes import Lanes
 
 
@@ -74,7 +76,18 @@ def observe_fitted(reading: Lanes, drop: Lanes, memory: Any, settings: Any, inde
     memory[1] = mean - memory[2] * mean_x - memory[3] * mean_square
 
 
+def estimate_sampled(seen: Seen, memory: Any, settings: Any) -> Lanes:
+    """An update is one physical cycle, however many it stands for, so only its noise averages.
+    `droop` is for one cycle, and `shift` gathers the errors that never change."""
+    gain, shift, droop, carryover, noise = memory[1], memory[2], memory[3], memory[4], memory[5]
+    last_held = memory[0] + droop * settings[0]
+    acquired = seen.neutral + carryover * (last_held - seen.neutral) + noise * seen.noise
+    memory[0] = np.where(seen.age == 0, acquired, memory[0])
+    return gain * memory[0] + shift + droop * seen.age
+
+
 NEUTRAL = Rule(estimate_neutral, reads_neutral=True)
 STATIC = Rule(estimate_static, observe_static, memory=1)
 FITTED = Rule(estimate_fitted, observe_fitted, memory=11)
-BUILT_IN = (NEUTRAL, STATIC, FITTED)
+SAMPLED = Rule(estimate_sampled, memory=6, changing=1, reads_neutral=True)
+BUILT_IN = (NEUTRAL, STATIC, FITTED, SAMPLED)

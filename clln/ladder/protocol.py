@@ -16,7 +16,7 @@ from clln.learning.settings import AnyClamp, AnyDevice, Draws, Epochs, Seed, Set
 from clln.spec import NonNegative, Place, Positive, Real, Spec, from_toml, locate
 from clln.tasks import published
 
-METHODS = ("clean", "noise", "raw", "static", "sdil", "sdil-fitted")
+METHODS = ("clean", "noise", "raw", "static", "sdil", "sdil-cds", "sdil-fitted")
 MOST_VARIANTS = 1000
 _VARIANT_NAME = re.compile(r"[^\W\d_][\w .,=+/×-]{0,199}")  # inert in a spreadsheet and a figure
 Item = TypeVar("Item")
@@ -56,12 +56,17 @@ class Conditions(Spec):
     pulse_exponent: Annotated[Real, Field(ge=-8, le=8)] = 2.0  # it grows as (size / 4) ** this
     static: corrections.Static = corrections.Static()
     fitted: corrections.Fitted = corrections.Fitted()
+    sampler: Annotated[corrections.Sampler, BeforeValidator(corrections.resolve_sampler)] = Field(
+        default="cds", validate_default=True
+    )
+    calibrate_sampler: bool = False  # `static` then removes what the sampler leaves
 
     def settings(self, size: int, method: str, draws: int, seed: int) -> Settings:
         correction: dict[str, corrections.Corrections] = {
             "noise": "noise",
             "static": self.static,
             "sdil": "neutral",
+            "sdil-cds": [self.sampler, self.static] if self.calibrate_sampler else self.sampler,
             "sdil-fitted": self.fitted,
         }
         return Settings(
@@ -81,7 +86,7 @@ class Protocol(Conditions):
 
     description: str = ""
     sizes: Distinct[Annotated[Side, AfterValidator(_fits_ring)]] = (4, 8, 12, 16, 24, 32)
-    methods: Distinct[Annotated[str, BeforeValidator(_method)]] = METHODS[:5]
+    methods: Distinct[Annotated[str, BeforeValidator(_method)]] = METHODS[:6]
     radii: Distinct[published.Radius] = published.RADII
     rotations: Distinct[published.Rotation] = published.ROTATIONS
     draws: Draws = 3

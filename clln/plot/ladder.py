@@ -19,6 +19,7 @@ STYLES: dict[str, dict[str, Any]] = {
     "raw": {"color": "#D55E00", "marker": "v"},
     "static": {"color": "#E69F00", "marker": "s"},
     "sdil": {"color": "#0072B2", "marker": "o", "label": "SDIL"},
+    "sdil-cds": {"color": "0.1", "linestyle": "-.", "marker": "^", "label": "SDIL, real sampler"},
     "sdil-fitted": {"color": "#CC79A7", "linestyle": "--", "marker": "D", "label": "SDIL, fitted"},
 }
 LABELS = {

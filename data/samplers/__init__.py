@@ -1,0 +1,1 @@
+"""Samplers, as `clln spice verify` extracts them from the circuits in spice/."""
