@@ -8,6 +8,8 @@ import numpy as np
 
 from clln.engine.lanes import Lanes
 
+NEVER_SAMPLED = 1e300
+
 
 class Seen(NamedTuple):
     """What an edge knows at an update."""
@@ -80,7 +82,8 @@ def estimate_sampled(seen: Seen, memory: Any, settings: Any) -> Lanes:
     """An update is one physical cycle, however many it stands for, so only its noise averages.
     `droop` is for one cycle, and `shift` gathers the errors that never change."""
     gain, shift, droop, carryover, noise = memory[1], memory[2], memory[3], memory[4], memory[5]
-    last_held = memory[0] + droop * settings[0]
+    # An empty capacitor would spoil one physical cycle, and must not spoil a whole long pulse.
+    last_held = np.where(memory[0] == NEVER_SAMPLED, seen.neutral, memory[0] + droop * settings[0])
     acquired = seen.neutral + carryover * (last_held - seen.neutral) + noise * seen.noise
     memory[0] = np.where(seen.age == 0, acquired, memory[0])
     return gain * memory[0] + shift + droop * seen.age

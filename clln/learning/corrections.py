@@ -59,7 +59,7 @@ class Sampler(SamplerParts, Correction):
         droop = parts.droop * self.hold_time
         shift = parts.pedestal + droop / 2 - parts.offset  # the gate integrates over the hold
         rows = (
-            np.zeros_like(shift),  # the capacitor starts empty
+            np.full_like(shift, rules.NEVER_SAMPLED),
             1 + parts.gain_error,
             shift / volts,
             droop / volts,

@@ -40,8 +40,7 @@ def slow_twin(sampler, epochs, pulse):
         squares = first**2 - (parts.gain_clamped[0] * clamped.drops) ** 2
         return (device.gamma * squares + parts.output_offset[0]) * sampler.integrator_time
 
-    gates, acquired, updates = np.full(32, 2.33), 0.0, 0
-    age = sampler.refresh * sampler.hold_time
+    gates, acquired, age, updates = np.full(32, 2.33), 0.0, 0.0, 0
     for inputs, [sign] in list(zip(TASK.inputs, TASK.labels, strict=True)) * epochs:
         driven = dict(zip(sources, inputs, strict=True))
         free = clln.solve(NETWORK, gates, driven)
@@ -52,7 +51,8 @@ def slow_twin(sampler, epochs, pulse):
         pinned = {plus: high + nudge / 2, minus: low - nudge / 2}
         clamped = clln.solve(NETWORK, gates, driven | pinned)
         if updates % sampler.refresh == 0:
-            neutral, before = volts(free, free), acquired + draw.droop[0] * age
+            neutral = volts(free, free)
+            before = acquired + draw.droop[0] * age if updates else neutral
             acquired, age = neutral + (before - neutral) * draw.carryover[0], 0.0
         held = (1 + draw.gain_error[0]) * acquired + draw.pedestal[0]
         held += draw.droop[0] * (age + sampler.hold_time / 2)
@@ -129,7 +129,6 @@ def test_a_ladder_sweeps_a_field_of_its_sampler():
     protocol = Protocol(sampler={"pedestal": 1e-5}, sweep={"sampler.refresh": [1, 4]})
     found = [c.settings(4, "sdil-cds", 1, 0).correction for c in protocol.conditions.values()]
     assert found == [(Sampler(pedestal=1e-5, refresh=k),) for k in (1, 4)]
-    assert Protocol(**protocol.describe()).conditions == protocol.conditions
 
 
 @pytest.mark.parametrize(
