@@ -19,6 +19,7 @@ from clln.spec import FloatArray, read_text
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 100
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+_MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -104,6 +105,29 @@ class Sheet:
         if not optional and "" in cells:
             self._refuse(cells.index(""), column, "is missing. Fill it in, or remove the row")
         return cells
+
+    def names(self, *columns: str) -> list[list[str]]:
+        """Cells that name things. Two spellings of one name would silently be two things."""
+        cells, spellings = list(map(self.texts, columns)), dict[str, str]()
+        for column, texts in zip(columns, cells, strict=True):
+            for row, text in enumerate(texts):
+                if (other := spellings.setdefault(text.casefold(), text)) != text:
+                    self._refuse(
+                        row,
+                        column,
+                        f"is {text!r}, and elsewhere {other!r}. Spell them alike, or rename one",
+                    )
+        return cells
+
+    def classes(self, column: str) -> list[str] | FloatArray:
+        """As numbers if all are, so that they sort as numbers."""
+        [cells] = self.names(column)
+        for row, text in enumerate(cells):
+            if text.casefold() in _MISSING:
+                self._refuse(
+                    row, column, f"is {text!r}, a missing value. Fill it in, or remove the row"
+                )
+        return self.numbers([column])[:, 0] if all(map(_NUMBER.fullmatch, cells)) else cells
 
     def numbers(self, columns: Sequence[str], optional: bool = False) -> FloatArray:
         """As (row, column). An empty cell is an error, or NaN if `optional`; it is never zero."""

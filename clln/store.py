@@ -79,14 +79,16 @@ def write_whole(path: Path, content: bytes | memoryview, *, replace: bool) -> No
             scratch.unlink(missing_ok=True)
 
 
+def exists_error(path: Path) -> ExistsError:
+    return ExistsError(f"{path} exists, and results are never overwritten. Choose another name.")
+
+
 def _publish(scratch: Path, path: Path) -> None:
     try:
         os.link(scratch, path)  # unlike a rename, it fails if another process got there first
     except OSError:
         if os.path.lexists(path):
-            raise ExistsError(
-                f"{path} exists, and results are never overwritten. Choose another name."
-            ) from None
+            raise exists_error(path) from None
         scratch.rename(path)  # a file system without hard links
 
 

@@ -88,15 +88,8 @@ def _csv(path: Path, decimal: str | None) -> dict[str, Any]:
     sheet.refuse_near_misses(
         [*_VALUES, "kind"], {"type": "kind", "r": "resistance", "ohms": "resistance"}
     )
-    ends = list(zip(*map(sheet.texts, sheet.found), strict=True))
+    ends = list(zip(*sheet.names(*sheet.found), strict=True))
     index = {name: n for n, name in enumerate(dict.fromkeys(x for pair in ends for x in pair))}
-    spellings: dict[str, str] = {}
-    for name in index:
-        if (other := spellings.setdefault(name.casefold(), name)) != name:
-            raise InputError(
-                f"{path}: nodes {other!r} and {name!r} differ only in case. Spell them alike if "
-                "they are one node, or rename one."
-            )
     names = [name for name in _VALUES if name in sheet]
     values = sheet.numbers(names, optional=True)
     kinds = sheet.texts("kind", optional=True) if "kind" in sheet else [""] * len(ends)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from clln import __version__
-from clln.cli import ladder
+from clln.cli import ladder, report, train
 from clln.errors import CllnError
 
 app = typer.Typer(
@@ -17,7 +17,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(ladder.ladder)
-app.command()(ladder.report)
+app.command()(train.train)
+app.command()(report.report)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,4 +1,4 @@
-"""`clln ladder` and `clln report`."""
+"""`clln ladder`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -34,6 +34,7 @@ def ladder(
     """
     from clln import ladder as ladders
     from clln.cli.ladder_report import publish
+    from clln.ladder.folder import RESULT
 
     changes = {
         "sizes": _items(sizes),
@@ -47,19 +48,8 @@ def ladder(
     folder = out or Path("results") / name
     with progress(name, f"Interrupted. Finished work is in {folder}; run again to resume.") as tell:
         result = ladders.run(chosen, folder, workers=workers, progress=tell)
-    publish(result, folder, as_json)
+    publish(result, folder / RESULT, as_json)
     say(f"\nThe results, tables and figure are in {folder}")
-
-
-def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished ladder's folder.")],
-    as_json: Json = False,
-) -> None:
-    """Make the tables and the figure again, from stored results."""
-    from clln import ladder as ladders
-    from clln.cli.ladder_report import publish
-
-    publish(ladders.read(folder), folder if folder.is_dir() else folder.parent, as_json)
 
 
 def _items(text: str | None) -> list[str] | None:

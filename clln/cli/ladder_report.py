@@ -29,14 +29,15 @@ _SENTENCES = {
 }
 
 
-def publish(result: xr.Dataset, folder: Path, as_json: bool) -> None:
+def publish(result: xr.Dataset, file: Path, as_json: bool) -> None:
+    folder = file.parent
     tables = {"summary": summary(result), "comparisons": comparisons(result)}
     for name, table in tables.items():
         text = table.to_csv(index=False, float_format="%.10g")
         write_whole(folder / f"{name}.csv", text.encode(), replace=True)
     figure = ladder_figure(tables["summary"])
     for suffix in ("png", "pdf"):
-        write_figure(figure, folder / f"ladder.{suffix}")
+        write_figure(figure, folder / f"{file.stem}.{suffix}")
     if as_json:
         records = {name: json.loads(t.to_json(orient="records")) for name, t in tables.items()}
         print(json.dumps(records, indent=1))

@@ -6,7 +6,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core.errors import NumbaError
 from numba.extending import intrinsic
 
 from clln.engine.compiler import inline
@@ -64,8 +63,8 @@ def compile_law(function: Function, has_derivatives: bool) -> Formula:
     """On whole vectors if the function allows it, and else (for an `if`, say) lane by lane."""
     formula = as_formula(frozen(function, inline), has_derivatives)
     try:
-        compile_sweep(formula).compile()
-    except NumbaError:
+        _compile(compile_sweep(formula))
+    except CompileError:
         formula = _lane_by_lane(inline(formula))
         _compile(compile_sweep(formula))
     return formula
@@ -85,7 +84,7 @@ def compile_correction(function: Function, memory: int, reads_neutral: bool) -> 
 def _compile(entry: Any) -> None:
     try:
         entry.compile()
-    except NumbaError as error:
+    except Exception as error:  # Numba has no one class for code that it cannot take
         lines = (line for line in str(error).splitlines() if line.strip())
         raise CompileError(next((x for x in lines if "Failed in" not in x), "")) from None
 

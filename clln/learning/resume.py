@@ -12,8 +12,9 @@ from clln.circuit.network import Network
 from clln.errors import InputError
 from clln.learning.job import Job, Origin, panel
 from clln.learning.pool import Progress
-from clln.learning.results import COST, RUN, SPENT
+from clln.learning.results import COST, SPENT
 from clln.learning.settings import Settings
+from clln.learning.stored import as_runs, check_network, seeded_by
 from clln.learning.training import complete
 from clln.spec import FloatArray, Place
 from clln.tasks.task import Task
@@ -55,33 +56,6 @@ def resume(
     return complete(
         Job(network, tasks, settings, result["gates"].values, origin), workers, progress
     )
-
-
-def as_runs(result: xr.Dataset) -> xr.Dataset:
-    """A result of `train` with (task, draw) first, also after selecting one of either."""
-    if result.attrs.get("kind") != "train":
-        raise InputError("This needs a result of clln.train, with its attributes.")
-    return result.expand_dims([dim for dim in RUN if dim not in result.dims]).transpose(*RUN, ...)
-
-
-def seeded_by(result: xr.Dataset) -> list[str]:
-    stored = store.configuration_of(result)
-    names = dict(zip((task["name"] for task in stored["tasks"]), stored["seeded_by"], strict=True))
-    return [names[task] for task in result["task"].values.tolist()]
-
-
-def check_network(result: xr.Dataset, network: Network) -> None:
-    ends = np.stack([result["first_node"].values, result["second_node"].values], axis=1)
-    stored, ours = (
-        store.configuration_of(result)["network"],
-        json.loads(json.dumps(network.describe())),
-    )
-    differing = [key for key in ("law", "fixed", "source_resistance") if stored[key] != ours[key]]
-    if differing or not np.array_equal(ends, network.edges):
-        raise InputError(
-            f"The result was trained on a network that differs in its {[*differing, 'edges'][0]}. "
-            'Pass that network, or start afresh with train(gates=result["gates"]).'
-        )
 
 
 def _check(result: xr.Dataset, network: Network, tasks: list[Task]) -> None:

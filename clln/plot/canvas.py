@@ -23,7 +23,11 @@ def tidy(ax: Axes) -> None:
     ax.set_axisbelow(True)
 
 
-def write_figure(figure: Figure, path: Path) -> None:
+def rendered(figure: Figure, kind: str, dpi: float = 160) -> bytes:
     content = io.BytesIO()
-    figure.savefig(content, format=path.suffix[1:], dpi=160)
-    write_whole(path, content.getvalue(), replace=True)
+    figure.savefig(content, format=kind, dpi=dpi)
+    return content.getvalue()
+
+
+def write_figure(figure: Figure, path: Path) -> None:
+    write_whole(path, rendered(figure, path.suffix[1:]), replace=True)

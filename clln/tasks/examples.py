@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from clln.errors import InputError
 from clln.spec import Positive, Whole, checked
 from clln.tasks.builders import classification, regression
 from clln.tasks.published import FULL_SCALE
@@ -24,16 +23,14 @@ def nonlinear_regression() -> Task:
 
 
 @checked
-def digits(split: Whole = 0, margin: Positive = 0.01, full_scale: Positive = FULL_SCALE) -> Task:
+def digits(split: Whole = 0, margin: Positive = 5e-3, full_scale: Positive = FULL_SCALE) -> Task:
     """scikit-learn's 8 x 8 digits (Alpaydin and Kaynak), for `clln.bipartite(130, 10)`.
 
     Nodes 0 to 63 take the pixels, 64 to 127 their complements, and 128 and 129 the two rails. The
     last ten are the outputs. `split` seeds a stratified choice of the 20% kept for testing.
     """
-    try:
-        from sklearn.datasets import load_digits
-    except ImportError:
-        raise InputError("The digits come with scikit-learn: pip install scikit-learn") from None
+    from sklearn.datasets import load_digits  # a second to import
+
     pixels, labels = load_digits(return_X_y=True)
     task = classification(
         full_scale * np.hstack([pixels, 16 - pixels]) / 16,

@@ -1,0 +1,94 @@
+"""Moving through a trace in time."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib import patheffects
+from matplotlib.animation import FuncAnimation
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from clln.circuit.network import Network
+from clln.errors import InputError
+from clln.learning.stored import check_network, one_run, traced
+from clln.plot.canvas import axes_or_new, rendered
+from clln.plot.circuit import network
+from clln.plot.training import edge_rates, gate_traces
+from clln.tasks.task import Task
+
+
+def _frame(
+    net: Network, run: xr.Dataset, quantity: str, index: int, task: Task | None, ax: Axes
+) -> None:
+    check_network(run, net)
+    values = traced(run, quantity)
+    network(net, values[index], task=task, limits=(float(values.min()), float(values.max())), ax=ax)
+    ax.set_title(_title(run, index))
+
+
+def _title(run: xr.Dataset, index: int) -> str:
+    error = f", error {float(run['trace_error'][index]):.0%}" if "trace_error" in run else ""
+    return f"Epoch {float(run['trace_epoch'][index]):,.6g}{error}"
+
+
+def animation(
+    net: Network,
+    result: xr.Dataset,
+    quantity: str = "gates",
+    *,
+    task: Task | None = None,
+    ax: Axes | None = None,
+) -> FuncAnimation:
+    """A frame for each traced time. `.save("training.gif")` or `.to_jshtml()` plays it."""
+    run, ax = one_run(result), axes_or_new(ax, (5.2, 4.2))
+    first = len(ax.collections)
+    _frame(net, run, quantity, 0, task, ax)
+    values = traced(run, quantity).values[:, net.drawing.owners]
+
+    def draw(index: int) -> Any:
+        ax.collections[first].set_array(values[index])
+        ax.set_title(_title(run, index))
+
+    return FuncAnimation(ax.figure, draw, len(values), interval=120)  # type: ignore[arg-type]
+
+
+def edge_view(
+    net: Network, result: xr.Dataset, edge: int, time: int = -1, *, task: Task | None = None
+) -> Figure:
+    """One edge at one traced time, given by its index: where it is, its gate, and its rates."""
+    run = one_run(result)
+    figure = Figure(figsize=(11, 3.2), layout="constrained")
+    where, gates, rates = figure.subplots(1, 3)
+    gate_traces(run, [edge], ax=gates)
+    edge_rates(run, edge, ax=rates)
+    _frame(net, run, "gates", time, task, where)
+    segments = list(net.drawing.segments[net.drawing.owners == edge])
+    outline = [patheffects.Stroke(linewidth=10, foreground="#D55E00")]
+    where.add_collection(LineCollection(segments, path_effects=outline, zorder=0))
+    for ax in (gates, rates):
+        ax.axvline(float(run["trace_epoch"][time]), color="0.5", linewidth=0.8)
+    return figure
+
+
+def explore(net: Network, result: xr.Dataset, *, task: Task | None = None) -> Any:
+    """`edge_view` in Jupyter, with sliders for the edge and the time."""
+    try:
+        import ipywidgets
+        from IPython.display import Image, display
+    except ImportError:
+        raise InputError("The sliders need the `notebooks` extra: pip install ipywidgets") from None
+    run = one_run(result)
+    gates = traced(run, "gates").values
+
+    def show(edge: int, time: int) -> None:
+        display(Image(rendered(edge_view(net, run, edge, time, task=task), "png", dpi=90)))
+
+    def slider(value: int, count: int) -> Any:
+        return ipywidgets.IntSlider(value, 0, count - 1, continuous_update=False)
+
+    restless = int(np.nanargmax(np.ptp(gates, axis=0)))
+    return ipywidgets.interactive(
+        show, edge=slider(restless, gates.shape[1]), time=slider(len(gates) - 1, len(gates))
+    )

@@ -1,0 +1,1 @@
+"""Built-in task files. Installed as `clln._tasks`."""
