@@ -27,8 +27,8 @@ class Trace(Spec):
     keep: tuple[Quantity, ...] = ("gates", "error", "voltages", "rates")
     samples: Annotated[tuple[Whole, ...], _Sequence] | None = None  # for voltages; the first eight
 
-    def watch(self, epochs: range, length: int, samples: int) -> Watch:
-        """`length` is the number of steps in an epoch."""
+    def watch(self, epochs: range, length: int, samples: int, cyclic: bool) -> Watch:
+        """`length` is the steps in an epoch. A `cyclic` schedule has its last cycle traced too."""
         steps = len(epochs) * length
         if self.at is not None:
             if max(self.at) > len(epochs):
@@ -42,6 +42,8 @@ class Trace(Spec):
             self.at is None
         ):  # whole epochs after the first, so that the samples' order leaves no ripple
             marks = np.where(marks > length, (marks / length).round() * length, marks)
+        if self.at is None and cyclic:
+            marks = np.append(marks, np.linspace(steps - length, steps, self.points))
         chosen = range(min(samples, _SAMPLES_BY_DEFAULT)) if self.samples is None else self.samples
         if not set(chosen) <= set(range(samples)):
             raise InputError(

@@ -85,6 +85,7 @@ def network(
                 size="small",
                 parse_math=False,
             )
+    ax.margins(0.06)
     ax.set_aspect("equal")
     ax.set_axis_off()
     return ax

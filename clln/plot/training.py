@@ -19,6 +19,7 @@ _RATES = {
     "residual": ("residual", "#0072B2", "--"),
 }
 _MOST_LINES = 200
+_NO_LOSS = 0.01  # mV²
 
 
 def _epoch_axis(ax: Axes, epochs: FloatArray) -> None:
@@ -45,17 +46,16 @@ def learning_curves(
         runs = as_runs(result)
         epochs, curves = runs["epoch"].values, scale * runs[quantity].values[~runs["failed"].values]
         if len(curves):
-            (line,) = ax.plot(epochs, curves.mean(axis=0), label=name)
-            ax.fill_between(
-                epochs,
-                *np.percentile(curves, [10, 90], axis=0),
-                color=line.get_color(),
-                alpha=0.18,
-                lw=0,
-            )
+            # The last point is judged at rest, and the others while the gates move: keep it apart.
+            mean, band = curves.mean(axis=0), np.percentile(curves[:, :-1], [10, 90], axis=0)
+            (line,) = ax.plot(epochs[:-1], mean[:-1], label=name)
+            ax.plot(epochs[-1], mean[-1], "o", color=line.get_color(), markersize=4, clip_on=False)
+            ax.fill_between(epochs[:-1], *band, color=line.get_color(), alpha=0.18, lw=0)
         _epoch_axis(ax, epochs)
-    if quantity == "loss":
-        ax.set_yscale("symlog", linthresh=0.1, linscale=0.4)
+    if quantity == "loss" and ax.dataLim.y0 > _NO_LOSS:
+        ax.set_yscale("log")
+    elif quantity == "loss":
+        ax.set_yscale("symlog", linthresh=_NO_LOSS, linscale=0.4)
         ax.set_ylim(bottom=0)
     ax.set_ylabel(label)
     if any(named):
@@ -105,8 +105,7 @@ def limit_cycle(
 ) -> Axes:
     """The path of two gates over a schedule's last cycle, with dots at the switches.
 
-    By default they are the two that move most. Trace that cycle finely to see its shape:
-    `clln.Trace(at=np.linspace(epochs - 1, epochs, 81))`.
+    By default they are the two that move most. Train with a trace to see the path between them.
     """
     run = one_run(result)
     if "switch_gates" not in run:

@@ -10,11 +10,11 @@ from clln.tasks.task import Site, Task
 
 @checked
 def nonlinear_regression() -> Task:
-    """A saturating curve of one input, which no linear network can follow."""
+    """A quarter of a sine wave, which no linear network can follow."""
     x = np.linspace(0, 0.45, 9)
     return regression(
         x,
-        0.1 + 0.15 * (1 - np.exp(-x / 0.15)),
+        0.1 + 0.15 * np.sin(np.pi / 2 * x / 0.45),
         sources=[Site(3, 3)],
         outputs=[Site(2, 2)],
         constants={Site(1, 1): 0.0, Site(1, 3): 0.45},
