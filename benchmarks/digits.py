@@ -30,7 +30,9 @@ def accuracy(tasks, pulse, **options):
 
 def validation_accuracy(split, margin, pulse):
     task = clln.tasks.digits(split, margin)
-    return accuracy([task.split(0.2, seed).replace(name=f"fold {seed}") for seed in range(8)], pulse)
+    return accuracy(
+        [task.split(0.2, seed).replace(name=f"fold {seed}") for seed in range(8)], pulse
+    )
 
 
 def main():
@@ -44,7 +46,10 @@ def main():
         table.append([accuracy(task, pulse, **options) for options in ARMS.values()])
         seconds = (time.perf_counter() - start) / len(ARMS)
         scores = " | ".join(f"{score:.2%}" for score in table[-1])
-        print(f"| {split} | {1e3 * margin:g} | {1e3 * pulse:g} | {scores} | {seconds:.1f} |", flush=True)
+        print(
+            f"| {split} | {1e3 * margin:g} | {1e3 * pulse:g} | {scores} | {seconds:.1f} |",
+            flush=True,
+        )
     print(f"| mean | | | {' | '.join(f'{score:.2%}' for score in np.mean(table, axis=0))} | |")
 
 

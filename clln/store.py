@@ -1,7 +1,9 @@
 """Results on disk: netCDF-4 (HDF5), written whole or not at all. docs/format.md has the layout."""
 
 import contextlib
+import errno
 import functools
+import io
 import json
 import os
 import tempfile
@@ -59,7 +61,9 @@ def _naming(path: Path) -> Iterator[None]:
         raise
     except OSError as error:
         cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
-        raise StoreError(f"Cannot write to {path}: {cause}. Choose another place.") from None
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "What was stored before is kept. Make room" if full else "Choose another place"
+        raise StoreError(f"Cannot write to {path}: {cause}. {remedy}.") from None
 
 
 def write_whole(path: Path, content: bytes | memoryview, *, replace: bool) -> None:
@@ -100,7 +104,11 @@ def encode(result: xr.Dataset) -> memoryview:
         if variable.ndim and variable.size and variable.dtype.kind in "biuf"
     }
     result = result.drop_encoding().assign_attrs(format_version=FORMAT_VERSION)
-    return result.to_netcdf(engine="h5netcdf", encoding=checked)
+    # Not to_netcdf, which would ask any Dask cluster for a lock on this private buffer.
+    content = io.BytesIO()
+    with xr.backends.H5NetCDFStore.open(content, mode="w", lock=False) as file:
+        result.dump_to_store(file, encoding=checked)
+    return content.getbuffer()
 
 
 def save(result: xr.Dataset, path: Place) -> None:

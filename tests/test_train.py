@@ -120,17 +120,18 @@ def test_the_update_descends_the_contrast_and_tends_to_the_gradient(seed):
     held = {eta: output + eta * (0.5 - output) for eta in (0.1, 0.01, 0.001)}
     way = np.random.default_rng(seed + 1).normal(size=16)
     descent = -clln.analysis.gradient(network, task, gates)
-    angles = []
+    rates = []
     for eta in held:
         clamp = clln.clamps.Standard(eta=eta)
         trained = clln.train(network, task, gates=gates, clamp=clamp, epochs=1, pulse=1e-4)
         rate = (trained["gates"].values[0, 0] - gates) / 1e-4
         slope = (contrast(gates + 1e-4 * way, eta) - contrast(gates - 1e-4 * way, eta)) / 2e-4
         assert rate @ way == pytest.approx(-1377 / twin.S * slope, rel=1e-4, abs=1e-7)
-        angles.append(
-            np.linalg.norm(rate / np.linalg.norm(rate) - descent / np.linalg.norm(descent))
-        )
+        rates.append(rate)
     if np.linalg.norm(descent) > 1e-6:  # else the output hangs on one source alone
+        angles = [
+            np.linalg.norm(r / np.linalg.norm(r) - descent / np.linalg.norm(descent)) for r in rates
+        ]
         assert angles[2] <= 0.2 * angles[1] + 1e-5
 
 

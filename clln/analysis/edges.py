@@ -21,7 +21,7 @@ def at_rail(result: xr.Dataset, within: float = 1e-3) -> xr.DataArray:
 
 
 def signal_to_bias(result: xr.Dataset, corrected: bool = False) -> xr.DataArray:
-    """|clean signal| / |bias| of each edge at each traced time; with `corrected`, over the residual.
+    """|clean signal| / |bias| of each edge at each traced time, or / |residual| if `corrected`.
 
     Below one, an edge follows its error and not the task.
     """

@@ -11,8 +11,12 @@ from clln.circuit.elements import Response
 from clln.circuit.network import Network
 from clln.circuit.wiring import Wiring, wire
 from clln.engine.circuit import operating_points
+from clln.engine.memory import ROW_BYTES
 from clln.errors import ConvergenceError, InputError
+from clln.resources import memory_to_spare, require_memory
 from clln.spec import FloatArray, finite_array, real_array
+
+_BYTES_WORTH_CHECKING = 2**26
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,6 +137,8 @@ def solve_wired(
     if gates.size and inputs.size:
         wiring.network.law.check_range((gates.min(), gates.max()), (inputs.min(), inputs.max()))
     shape, circuit = np.broadcast_shapes(gates.shape[:-1], inputs.shape[:-1]), wiring.circuit
+    if (needed := circuit.slot_rows * ROW_BYTES) > _BYTES_WORTH_CHECKING:
+        require_memory(f"Solving {wiring.network!r}", needed, memory_to_spare())
 
     def each(values: FloatArray) -> FloatArray:
         return np.broadcast_to(values, (*shape, values.shape[-1])).reshape(-1, values.shape[-1])

@@ -14,7 +14,8 @@ from clln.circuit.elements import Fixed, Kernel, Resistor, Response, respond
 from clln.circuit.network import Network
 from clln.engine.build import ensure_built
 from clln.engine.circuit import Circuit, EdgeLaw
-from clln.engine.pattern import TooDenseError, analyse
+from clln.engine.ordering import TooDenseError
+from clln.engine.pattern import analyse
 from clln.errors import InputError, listed
 from clln.spec import FloatArray, IntArray
 

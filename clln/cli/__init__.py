@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from clln import __version__
-from clln.cli import ladder, report, train
+from clln.cli import ladder, report, tolerance, train
 from clln.errors import CllnError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(ladder.ladder)
 app.command()(train.train)
+app.command()(tolerance.tolerance)
 app.command()(report.report)
 
 

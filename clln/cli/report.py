@@ -15,9 +15,13 @@ def report(
 ) -> None:
     """Make the tables and figures again, from stored results."""
     from clln import store
-    from clln.cli import ladder_report, train_report
+    from clln.cli import ladder_report, tolerance_report, train_report
 
-    publishers = {"ladder": ladder_report.publish, "train": train_report.publish}
+    publishers = {
+        "ladder": ladder_report.publish,
+        "tolerance": tolerance_report.publish,
+        "train": train_report.publish,
+    }
     files = sorted(place.glob("*.h5")) if place.is_dir() else [place]
     if not files:
         unfinished = (place / "protocol.json").exists()

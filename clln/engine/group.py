@@ -41,6 +41,11 @@ class Group:
         steps = self._course.steps
         return float(self._run.clock[loop.STEP] - steps.start) / max(len(steps), 1)
 
+    @property
+    def nbytes(self) -> int:
+        """Of its workspace, most of which is not touched until it runs."""
+        return sum((self._run.arrays() | self._shadow.arrays()).values())
+
     def stop(self) -> None:
         """From another thread: make the running kernel return after its present sample."""
         self._run.clock[loop.STOP] = self._shadow.clock[loop.STOP] = 1

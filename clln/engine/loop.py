@@ -133,6 +133,10 @@ def _clip(run: Training, gate: Lanes) -> Lanes:
 def _learn(run: Training, sample: int, time: Lanes) -> None:
     readout, active, tick = run.readout, time > 0, run.clock[STEP]
     compared = clamp(run, sample, active)
+    if run.meters_energy:
+        watts = power(run.states.free_copy, compared[0], run.states.inner)
+        watts += power(run.states.clamped_copy, compared[1], run.states.inner)
+        run.tally[ENERGY] += np.where(active, time * watts, 0.0)
     plain = not (run.symmetric or run.states.twins_differ)
     begin_reading(readout, time)
     rate = readout.block.reading
@@ -151,10 +155,6 @@ def _learn(run: Training, sample: int, time: Lanes) -> None:
     run.tally[UPDATES] += np.where(active, 1.0, 0.0)
     run.tally[READS] += end_reading(readout, readout.stage_count)
     run.tally[TIME] += time
-    if run.meters_energy:
-        watts = power(run.states.free_copy, compared[0], run.states.inner)
-        watts += power(run.states.clamped_copy, compared[1], run.states.inner)
-        run.tally[ENERGY] += np.where(active, time * watts, 0.0)
 
 
 @kernel

@@ -87,6 +87,17 @@ class Struct:
     def address(self) -> int:
         return self._words.ctypes.data
 
+    def arrays(self) -> dict[int, int]:
+        """The sizes in bytes of all the arrays within, by address."""
+        found = {}
+        for value in vars(self).values():
+            for item in value if isinstance(value, list) else [value]:
+                if isinstance(item, Struct):
+                    found |= item.arrays()
+                elif isinstance(item, np.ndarray):
+                    found[item.ctypes.data] = item.nbytes
+        return found
+
     def _word(self, value: Any, kind: Any) -> int:
         if kind == types.float64:
             return int(np.float64(value).view(np.int64))

@@ -1,19 +1,14 @@
-"""Symbolic analysis: the order of elimination and the factor's pattern, shared by all runs."""
+"""Symbolic analysis: the factor's pattern, shared by all runs."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
 
 from clln.engine.memory import IntArray, Ints, Struct
+from clln.engine.ordering import fill_reducing_order, filled_columns
 
-PANEL_WIDTH = 4
-MOST_ENTRIES = 25_000_000
-
-
-class TooDenseError(Exception):
-    pass
+PANEL_WIDTH = 32
 
 
 class Pattern(Struct):
@@ -27,11 +22,12 @@ class Pattern(Struct):
     panel_starts: Ints  # each panel's first column
     # For each row of each panel in turn, where the panel's later rows lie in that row's column:
     # the panel's i-th row is offsets[link + i] entries from that column's end.
+    link_starts: Ints  # of each panel
     links: Ints
     offsets: Ints
     # For each slope, its entry: in the lower triangle, or in the upper one stored after it.
     places: Ints
-    entries: int  # in one triangle, with one spare for edges between two sources
+    entries: int  # in one triangle, with spares for edges between two sources, and for tiles
 
 
 @dataclass(frozen=True)
@@ -54,7 +50,9 @@ def analyse(
     substitution. Without it they share one.
     """
     inner = np.setdiff1d(np.arange(nodes), np.concatenate([sources, outputs]))
-    order = np.concatenate([inner[_fill_reducing_order(nodes, ends, inner)], outputs, sources])
+    joined = sparse.csr_array((np.ones(len(ends)), ends.T), shape=(nodes, nodes))
+    inner = inner[fill_reducing_order((joined + joined.T)[inner][:, inner])]
+    order = np.concatenate([inner, outputs, sources])
     position = np.argsort(order)
     unknowns = nodes - len(sources)
     placed = position[ends]
@@ -62,48 +60,10 @@ def analyse(
     return Layout(position, placed, len(inner), unknowns, _pattern(nodes, unknowns, merged))
 
 
-def _fill_reducing_order(nodes: int, ends: IntArray, inner: IntArray) -> IntArray:
-    if len(inner) < 3:
-        return np.arange(len(inner))
-    joined = sparse.coo_array((np.ones(len(ends)), ends.T), shape=(nodes, nodes)).tocsr()
-    joined = (joined + joined.T)[inner][:, inner]
-    matrix = (sparse.diags_array(joined.sum(axis=0) + 1) - joined).tocsc()
-    # SciPy gives its minimum-degree order only with a factorization, so ask for the cheapest.
-    options = {"SymmetricMode": True}
-    cheap = linalg.spilu(matrix, drop_tol=1, permc_spec="MMD_AT_PLUS_A", options=options)
-    order = np.argsort(cheap.perm_c)
-    return order[_postorder(sparse.tril(joined[order][:, order]).tocsc())]
-
-
-def _postorder(lower: sparse.csc_array) -> IntArray:
-    """Each subtree of the elimination tree in one piece, which gives panels and locality."""
-    size = lower.shape[0]
-    parents = [rows[0] if rows else size for rows in _filled_columns(lower, size)]
-    tree = sparse.csr_array((np.ones(size), (parents, np.arange(size))), shape=(size + 1,) * 2)
-    return csgraph.depth_first_order(tree, size, return_predecessors=False)[:0:-1]
-
-
-def _filled_columns(lower: sparse.csc_array, count: int) -> list[list[int]]:
-    starts, rows = lower.indptr.tolist(), lower.indices.tolist()
-    inherited: dict[int, set[int]] = {}
-    columns, entries = [], 0
-    for column in range(count):
-        below = inherited.pop(column, set())
-        below.update(rows[starts[column] : starts[column + 1]])
-        columns.append(filled := sorted(below))
-        entries += len(filled)
-        # A column of n entries fills a whole triangle below it.
-        if max(entries, min(len(filled), count - column) ** 2 // 2) > MOST_ENTRIES:
-            raise TooDenseError(f"its factor would pass the limit of {MOST_ENTRIES:,} entries")
-        if filled:
-            inherited.setdefault(filled[0], set()).update(filled[1:])
-    return columns
-
-
 def _pattern(nodes: int, unknowns: int, ends: IntArray) -> Pattern:
     low, high = ends.min(axis=1), ends.max(axis=1)
     lower = sparse.csc_array((np.ones(len(ends)), (high, low)), shape=(nodes, nodes))
-    columns = _filled_columns(lower, unknowns)
+    columns = filled_columns(lower, unknowns)
     counts = np.array([len(column) for column in columns], dtype=np.int64)
     starts = np.concatenate([[0], np.cumsum(counts)])
     rows = np.fromiter((row for column in columns for row in column), np.int64, starts[-1])
@@ -129,7 +89,7 @@ def _pattern(nodes: int, unknowns: int, ends: IntArray) -> Pattern:
     found = np.searchsorted(keys, into * nodes + rows[_ranges(leaders + 1, lengths)])
     links = np.cumsum(lengths) - lengths - (leaders + 1 - starts[owner[fresh]])
 
-    entries = len(rows) + 1
+    entries = len(rows) + 4
     entry = np.searchsorted(keys, low * nodes + high)
     return Pattern(
         columns=unknowns,
@@ -137,6 +97,7 @@ def _pattern(nodes: int, unknowns: int, ends: IntArray) -> Pattern:
         rows=rows,
         panels=len(last),
         panel_starts=panel_starts,
+        link_starts=np.searchsorted(owner, panel_starts),
         links=links[np.cumsum(fresh) - 1],
         offsets=found - starts[into + 1],
         places=entry[:, None] + entries * (ends > low[:, None]),

@@ -16,7 +16,7 @@ from clln.engine.newton import Copy, factor_in, settle, slot_of, sweep
 # RESTING is the clamped copy with no nudge. OPPOSITE is the free copy, nudged the other way.
 FREE, CLAMPED, RESTING, OPPOSITE = range(4)
 _PHASES = 4
-_FACTOR_BYTES = 2**28
+_FACTOR_BYTES = 2**29
 _HISTORY_BYTES = 2**26
 _MOST_SLOTS = 64  # with more samples, a factor is stale before its sample comes round again
 

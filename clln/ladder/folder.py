@@ -1,8 +1,10 @@
-"""A ladder's folder: its protocol, its finished shards, and the assembled result."""
+"""A campaign's folder: its protocol, its finished shards, and the assembled result."""
 
 import contextlib
+import hashlib
 import json
 import logging
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,82 +20,117 @@ from clln.spec import Place
 
 RESULT = "ladder.h5"
 _PROTOCOL = "protocol.json"
-_GROWING = ("sizes", "methods")
+_WRITTEN = ("summary.csv", "comparisons.csv", "tolerance.csv", "ladder.*", "tolerance.p??")
+_GROWING = ("sizes", "methods", "variants")
 _log = logging.getLogger("clln")
 
 
 class Folder:
+    """A shard's file is named for its cell, its draws, and a checksum of its bytes."""
+
     def __init__(self, path: Path) -> None:
         self.path, self._shards = path, path / "shards"
+        self._files = defaultdict(list)
+        for file in sorted(self._shards.glob("*-*-*-*-*.h5")):
+            self._files[file.stem.rsplit("-", 3)[0]].append(file)
 
-    def finished(self, cell: Cell) -> list[xr.Dataset]:
-        found = []
-        for path in sorted(self._shards.glob(f"{cell.name}-*.h5")):
+    def finished(self, cell: Cell) -> Iterator[xr.Dataset]:
+        for file in self._files[cell.name]:
             try:
-                found.append(store.load(path))
-            except StoreError:
-                _log.warning("The shard %s is damaged, so it will be computed again.", path)
-                path.replace(path.with_suffix(".damaged"))
-        return found
+                intact = file.stem.endswith(_checksum(file.read_bytes()))
+            except OSError:
+                intact = False
+            if intact:
+                yield store.load(file)
+            else:
+                _log.warning("The shard %s is damaged, so it is computed again.", file)
 
     def keep(self, shard: Shard, result: xr.Dataset) -> None:
-        store.save(result, self._shards / f"{shard.name}.h5")
+        content, files = store.encode(result), self._files[shard.cell.name]
+        file = self._shards / f"{shard.name}-{_checksum(content)}.h5"
+        store.writable_folder(self._shards)
+        store.write_whole(file, content, replace=True)
+        for other in [other for other in files if other.name.startswith(f"{shard.name}-")]:
+            files.remove(other)  # it was damaged, or these draws would not have been computed
+            if other != file:
+                other.unlink(missing_ok=True)
+        files.append(file)
 
-    def conclude(self, result: xr.Dataset) -> None:
+    def conclude(self, result: xr.Dataset, name: str) -> None:
         """An earlier result is a part of this one, as `claim` has checked."""
         with contextlib.suppress(StoreError):
-            if store.load(self.path / RESULT).identical(result):
+            if store.load(self.path / name).identical(result):
                 return
-        store.write_whole(self.path / RESULT, store.encode(result), replace=True)
+        store.write_whole(self.path / name, store.encode(result), replace=True)
+
+
+def _checksum(content: bytes | memoryview) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def inspect(place: Place, protocol: dict[str, Any]) -> Folder:
+    """A folder that is new, or whose protocol is a part of this one."""
+    stored = _stored_protocol(Path(place))
+    if stored and (conflict := _conflict(stored, _versioned(protocol))):
+        raise StoreError(
+            f"{place} was made under another protocol: {conflict}. Choose another folder."
+        )
+    return Folder(Path(place))
 
 
 @contextlib.contextmanager
 def claim(place: Place, protocol: dict[str, Any]) -> Iterator[Folder]:
-    """Take a folder that is new, or whose ladder is a part of this one."""
+    """Take such a folder for this process alone."""
     path = store.writable_folder(place)
-    wanted = {"model_version": store.MODEL_VERSION, **protocol}
     lock = filelock.FileLock(path / ".lock", timeout=0)
     try:
         lock.acquire()
     except filelock.Timeout:
         raise StoreError(
-            f"Another process is running a ladder in {path}. Wait, or choose another folder."
+            f"Another process is working in {path}. Wait for it, or choose another folder."
         ) from None
     try:
-        if (stored := _stored_protocol(path)) and (conflict := _conflict(stored, wanted)):
-            raise StoreError(f"{path} holds another ladder: {conflict}. Choose another folder.")
-        for leftover in path.glob("**/.*.partial"):
+        folder = inspect(path, protocol)
+        for leftover in (path / "shards").glob(".*.partial"):
             leftover.unlink()
-        if stored != wanted:
-            store.write_whole(path / _PROTOCOL, json.dumps(wanted, indent=1).encode(), replace=True)
-        yield Folder(path)
+        text = json.dumps(_versioned(protocol), indent=1)
+        store.write_whole(path / _PROTOCOL, text.encode(), replace=True)
+        yield folder
     finally:
         lock.release()
 
 
+def _versioned(protocol: dict[str, Any]) -> dict[str, Any]:
+    return json.loads(json.dumps({"model_version": store.MODEL_VERSION, **protocol}))
+
+
 def _stored_protocol(path: Path) -> dict[str, Any] | None:
     if (path / _PROTOCOL).exists():
-        try:
+        with contextlib.suppress(ValueError, AttributeError):
             stored = json.loads((path / _PROTOCOL).read_bytes())
-            if {"draws", "variants", *_GROWING} <= stored.keys():
+            if {"draws", *_GROWING} <= stored.keys():
                 return stored
-        except (ValueError, AttributeError):
-            pass
-        raise StoreError(f"{path / _PROTOCOL} is not a ladder's protocol. Choose another folder.")
-    if (path / RESULT).exists():
-        result = read(path)
-        return {
-            "model_version": int(result.attrs["model_version"]),
-            **store.configuration_of(result),
-        }
-    for name in ("summary.csv", "comparisons.csv", "ladder.png", "ladder.pdf"):
+        raise StoreError(f"{path / _PROTOCOL} is damaged, or is not clln's. Move it away.")
+    for name in (RESULT, "tolerance.h5"):
         if (path / name).exists():
-            raise StoreError(f"{path / name} would be overwritten. Choose another folder.")
+            result = store.load(path / name)
+            if result.attrs.get("kind") != Path(name).stem:
+                raise store.exists_error(path / name)
+            return {
+                "model_version": int(result.attrs["model_version"]),
+                **store.configuration_of(result),
+            }
+    for file in (
+        file for pattern in _WRITTEN for file in path.glob(pattern) if file.suffix != ".toml"
+    ):
+        raise StoreError(f"{file} would be overwritten. Choose another folder.")
     return None
 
 
 def _conflict(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
-    for key in (*_GROWING, "variants"):
+    if ("search" in stored) != ("search" in wanted):
+        return f"it holds {'a tolerance search' if 'search' in stored else 'a ladder'}"
+    for key in _GROWING:
         if lost := [item for item in stored[key] if item not in wanted[key]]:
             return f"its {key} include {lost[0]!r}, and this protocol's do not"
     if stored["draws"] > wanted["draws"]:
@@ -101,9 +138,8 @@ def _conflict(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
     here = flattened(wanted)
     for key, value in flattened(stored).items():
         if key not in (*_GROWING, "draws", "description") and here.get(key) != value:
-            return (
-                f"{key.removeprefix('variants.default.')} is {value} there and {here.get(key)} here"
-            )
+            name = key.removeprefix("variants.default.")
+            return f"{name} is {value!s:.60} there and {here.get(key)!s:.60} here"
     return None
 
 

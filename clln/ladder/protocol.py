@@ -40,6 +40,7 @@ def _distinct(values: tuple[Item, ...]) -> tuple[Item, ...]:
     return values
 
 
+AnyMethod = Annotated[str, BeforeValidator(_method)]
 Distinct = Annotated[tuple[Item, ...], AfterValidator(_distinct)]
 
 
@@ -86,7 +87,7 @@ class Protocol(Conditions):
 
     description: str = ""
     sizes: Distinct[Annotated[Side, AfterValidator(_fits_ring)]] = (4, 8, 12, 16, 24, 32)
-    methods: Distinct[Annotated[str, BeforeValidator(_method)]] = METHODS[:6]
+    methods: Distinct[AnyMethod] = METHODS[:6]
     radii: Distinct[published.Radius] = published.RADII
     rotations: Distinct[published.Rotation] = published.ROTATIONS
     draws: Draws = 3
@@ -104,6 +105,13 @@ class Protocol(Conditions):
     def conditions(self) -> dict[str, Conditions]:
         """Each variant at each point of the sweep, by name."""
         return dict(self._conditions)
+
+    @property
+    def swept(self) -> dict[str, list[Any]]:
+        """Each axis of the sweep, with its value in each variant."""
+        axes = flattened(self.sweep)
+        points = list(itertools.product(*axes.values())) * max(len(self.variants), 1)
+        return {key: [point[axis] for point in points] for axis, key in enumerate(axes)}
 
     @model_validator(mode="after")
     def _expand(self) -> Self:

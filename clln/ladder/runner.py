@@ -1,16 +1,20 @@
 """Running a ladder."""
 
 import contextlib
+from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from clln.errors import InputError
-from clln.ladder.folder import Folder, claim
+from clln.ladder import estimates
+from clln.ladder.executors import Cluster, Threads, executor_for
+from clln.ladder.folder import RESULT, Folder, claim, inspect
 from clln.ladder.protocol import Protocol
-from clln.ladder.shards import Cell, cells_of, figures_of_merit
-from clln.learning.pool import Progress, run_jobs, worker_count
-from clln.learning.results import collect
+from clln.ladder.shards import Cell, Shard, cells_of
+from clln.learning.pool import Progress
+from clln.resources import worker_count
 from clln.spec import Place
 from clln.store import provenance
 
@@ -22,73 +26,105 @@ def run(
     out: Place | None = None,
     *,
     workers: int | None = None,
+    memory: float | None = None,
+    client: Any = None,
     progress: Progress | None = None,
 ) -> xr.Dataset:
-    """Run a ladder, by name, file or object. Returns (variant, arm, edges, task, draw),
-    where an arm is a method.
+    """Run a ladder, by name, file or object. Returns (variant, arm, edges, task, draw), where an
+    arm is a method.
 
-    With `out`, finished work is stored in that folder, and work found there is not done again.
+    Args:
+        out: a folder that keeps finished work. What is found there is not done again.
+        workers: threads; all cores by default.
+        memory: GB that this process may use; what is free by default.
+        client: a `dask.distributed.Client`, or a scheduler's address, in place of threads.
     """
-    if not isinstance(protocol, Protocol):
-        protocol = Protocol.load(protocol)
-    workers, cells = worker_count(workers), cells_of(protocol)
-    runs = len(cells) * len(protocol.radii) * len(protocol.rotations) * protocol.draws
-    if runs > MOST_RUNS:
-        raise InputError(f"The ladder has {runs:,} runs. The limit is {MOST_RUNS:,}: split it.")
-    with contextlib.nullcontext() if out is None else claim(out, protocol.describe()) as folder:
-        pieces = _compute(list(dict.fromkeys(cells.values())), protocol, folder, workers, progress)
-        result = _assemble(protocol, {key: pieces[cell] for key, cell in cells.items()})
+    ladder = Ladder(protocol if isinstance(protocol, Protocol) else Protocol.load(protocol))
+    worker_count(workers)
+    with (
+        executor_for(workers, memory, client) as executor,
+        contextlib.nullcontext()
+        if out is None
+        else claim(out, ladder.protocol.describe()) as folder,
+    ):
+        result = ladder.complete(folder, executor, progress)
         if folder:
-            folder.conclude(result)
+            folder.conclude(result, RESULT)
     return result
 
 
-def _compute(
-    cells: list[Cell],
-    protocol: Protocol,
-    folder: Folder | None,
-    workers: int,
-    progress: Progress | None,
-) -> dict[Cell, list[xr.Dataset]]:
-    pieces = {cell: folder.finished(cell) if folder else [] for cell in cells}
-    shards = {}
-    for cell in reversed(cells):  # largest first, so that no long group runs alone at the end
-        done = {draw for piece in pieces[cell] for draw in piece["draw"].values.tolist()}
-        if missing := sorted(set(range(protocol.draws)) - done):
-            shards.update({cell.job(shard.draws): shard for shard in cell.split(missing)})
-    with contextlib.closing(run_jobs(list(shards), workers, progress)) as ended:
-        for job, outcomes in ended:
-            piece = figures_of_merit(collect(job, outcomes))
-            if folder:
-                folder.keep(shards[job], piece)
-            pieces[shards[job].cell].append(piece)
-    return pieces
+def estimate(
+    protocol: Protocol | Place = "scaling",
+    out: Place | None = None,
+    *,
+    workers: int | None = None,
+    memory: float | None = None,
+) -> estimates.Estimate:
+    """The time and memory that `run` would take on this machine. It writes nothing."""
+    ladder = Ladder(protocol if isinstance(protocol, Protocol) else Protocol.load(protocol))
+    shards = ladder.missing(None if out is None else inspect(out, ladder.protocol.describe()))
+    return estimates.estimate(shards, ladder.runs, worker_count(workers), memory)
 
 
-def _assemble(
-    protocol: Protocol, pieces: dict[tuple[str, str, int], list[xr.Dataset]]
-) -> xr.Dataset:
-    variants, sizes = list(protocol.conditions), sorted(protocol.sizes)
-    example = next(iter(pieces.values()))[0]
-    coords = {
-        "variant": variants,
-        "arm": list(protocol.methods),  # `method` is taken: it is an argument of xarray's sel()
-        "edges": [2 * size**2 for size in sizes],
-        "task": example["task"].values.tolist(),
-        "draw": np.arange(protocol.draws),
-    }
-    shape = tuple(map(len, coords.values()))
-    variables = {}
-    for name, variable in example.data_vars.items():
-        values = np.zeros(shape, variable.dtype)
-        for (variant, method, size), found in pieces.items():
-            cell = values[
-                variants.index(variant), protocol.methods.index(method), sizes.index(size)
-            ]
-            for piece in found:
-                draws = piece.variables["draw"].values
-                wanted = draws < protocol.draws
-                cell[:, draws[wanted]] = piece.variables[name].values[:, wanted]
-        variables[name] = (list(coords), values, variable.attrs)
-    attrs = provenance("ladder", protocol.describe())
-    return xr.Dataset(variables, {**coords, "size": ("edges", sizes)}, attrs)
+class Ladder:
+    """A result that fills as shards arrive, in any order."""
+
+    def __init__(self, protocol: Protocol) -> None:
+        self.protocol, sizes = protocol, sorted(protocol.sizes)
+        variants, tasks = list(protocol.conditions), len(protocol.radii) * len(protocol.rotations)
+        self._shape = len(variants), len(protocol.methods), len(sizes), tasks, protocol.draws
+        self.runs = int(np.prod(self._shape, dtype=object))
+        if self.runs > MOST_RUNS:
+            raise InputError(
+                f"The ladder has {self.runs:,} runs. The limit is {MOST_RUNS:,}: split it."
+            )
+        self._places = defaultdict[Cell, list[tuple[int, int, int]]](list)
+        for (variant, method, size), cell in cells_of(protocol).items():
+            place = variants.index(variant), protocol.methods.index(method), sizes.index(size)
+            self._places[cell].append(place)
+        self._variables: dict[str, xr.Variable] = {}
+        self._coords: dict[str, Any] = {
+            "variant": variants,
+            "arm": list(protocol.methods),  # `method` is taken: it is an argument of xarray's sel()
+            "edges": [2 * size**2 for size in sizes],
+            "task": [],
+            "draw": np.arange(protocol.draws),
+        }
+
+    def missing(self, folder: Folder | None) -> list[Shard]:
+        """Takes in what the folder has. The rest comes largest first, so workers end together."""
+        shards: list[Shard] = []
+        for cell in reversed(self._places):
+            draws = set(range(self.protocol.draws))
+            for piece in folder.finished(cell) if folder else []:
+                draws -= set(self._add(cell, piece))
+            shards += cell.split(sorted(draws)) if draws else []
+        return shards
+
+    def complete(
+        self, folder: Folder | None, executor: Threads | Cluster, progress: Progress | None
+    ) -> xr.Dataset:
+        shards = self.missing(folder)
+        if isinstance(executor, Threads):
+            estimates.check_memory(shards, self.runs, executor.memory)
+        total, tell = sum(shard.effort for shard in shards) or 1, progress or (lambda share: None)
+        with contextlib.closing(executor.run(shards, lambda spent: tell(spent / total))) as ended:
+            for shard, piece in ended:
+                if folder:
+                    folder.keep(shard, piece)
+                self._add(shard.cell, piece)
+        swept = {key: ("variant", np.array(values)) for key, values in self.protocol.swept.items()}
+        coords = {**self._coords, "size": ("edges", sorted(self.protocol.sizes)), **swept}
+        return xr.Dataset(self._variables, coords, provenance("ladder", self.protocol.describe()))
+
+    def _add(self, cell: Cell, piece: xr.Dataset) -> list[int]:
+        self._coords["task"], draws = piece["task"].values.tolist(), piece["draw"].values
+        wanted = draws < self.protocol.draws
+        for name in map(str, piece.data_vars):
+            found = piece.variables[name]
+            if name not in self._variables:
+                empty = np.zeros(self._shape, found.dtype)
+                self._variables[name] = xr.Variable(list(self._coords), empty, found.attrs)
+            for place in self._places[cell]:
+                self._variables[name].values[place][:, draws[wanted]] = found.values[:, wanted]
+        return draws.tolist()

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,14 +11,17 @@ import xarray as xr
 
 from clln.circuit.laws import Law
 from clln.circuit.topologies import lattice
+from clln.engine.course import Outcome
+from clln.engine.lanes import LANES
 from clln.ladder.protocol import Protocol
-from clln.learning.job import Job, Origin
+from clln.learning.job import Job, Origin, effort_of
+from clln.learning.results import collect
 from clln.learning.settings import Settings
 from clln.store import MODEL_VERSION
 from clln.tasks.published import ring_panel
 
-_MOST_RUNS = 4096
-_EFFORT = 4e10  # of one shard, in Job's units: some ten seconds of one core
+_MOST_RUNS = 1280
+_EFFORT = 4e9  # of one shard: about ten seconds of one core
 _lattice = functools.lru_cache(maxsize=8)(lattice)
 _panel = functools.lru_cache(maxsize=8)(ring_panel)
 
@@ -39,22 +42,23 @@ class Cell:
         digest = hashlib.sha256(json.dumps([MODEL_VERSION, *described]).encode()).hexdigest()
         return f"{self.size}-{digest[:16]}"
 
-    def job(self, draws: range) -> Job:
-        return Job(
-            _lattice(self.size, self.law),
-            _panel(self.radii, self.rotations),
-            self.settings.replace(draws=len(draws)),
-            origin=Origin(draws),
-        )
+    @property
+    def tasks(self) -> int:
+        return len(self.radii) * len(self.rotations)
 
-    def split(self, missing: list[int]) -> Iterator["Shard"]:
-        """Shards that cover the missing draws."""
-        tasks, one = len(self.radii) * len(self.rotations), self.job(range(1))
-        runs = min(_MOST_RUNS, 8 * _EFFORT / one.effort)
-        most = max(int(runs / tasks), -(-8 // tasks))
+    @property
+    def effort(self) -> float:
+        """Of one group of lanes."""
+        return effort_of(2 * self.size**2, 8 * self.settings.epochs)
+
+    def split(self, missing: Sequence[int]) -> Iterator["Shard"]:
+        """Shards that cover the missing draws, each with full lanes where it can be."""
+        whole = LANES // np.gcd(LANES, self.tasks)
+        runs = min(_MOST_RUNS, LANES * _EFFORT / self.effort, _MOST_RUNS * 2048 / self.size**2)
+        most = whole * max(1, int(runs / self.tasks / whole))
         for stretch in np.split(missing, np.flatnonzero(np.diff(missing) > 1) + 1):
             for first in stretch[::most].tolist():
-                yield Shard(self, range(first, min(first + most, int(stretch[-1]) + 1)))
+                yield Shard(self, range(first, min(first + int(most), int(stretch[-1]) + 1)))
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,20 @@ class Shard:
     @property
     def name(self) -> str:
         return f"{self.cell.name}-{self.draws.start}-{self.draws.stop}"
+
+    @property
+    def groups(self) -> int:
+        return -(-self.cell.tasks * len(self.draws) // LANES)
+
+    @property
+    def effort(self) -> float:
+        return self.groups * self.cell.effort
+
+    def job(self, **changes: int) -> Job:
+        cell = self.cell
+        settings = cell.settings.replace(draws=len(self.draws), **changes)
+        network, tasks = _lattice(cell.size, cell.law), _panel(cell.radii, cell.rotations)
+        return Job(network, tasks, settings, origin=Origin(self.draws))
 
 
 def cells_of(protocol: Protocol) -> dict[tuple[str, str, int], Cell]:
@@ -83,6 +101,7 @@ def cells_of(protocol: Protocol) -> dict[tuple[str, str, int], Cell]:
     }
 
 
-def figures_of_merit(result: xr.Dataset) -> xr.Dataset:
+def figures_of_merit(job: Job, outcomes: Sequence[Outcome]) -> xr.Dataset:
     """The numbers that a ladder keeps of each run. `clln.train` gives the rest again."""
+    result = collect(job, outcomes)
     return result.drop_dims(set(result.dims) - {"task", "draw"})

@@ -35,6 +35,7 @@ def _resampled(result: xr.Dataset, name: str) -> dict[str, FloatArray]:
 def summary(result: xr.Dataset) -> pd.DataFrame:
     """A row for each variant, size and method. Failed runs are counted, and left out of means."""
     rows = []
+    swept = [key for key, axis in result.coords.items() if axis.dims == ("variant",) != (key,)]
     for variant in result["variant"].values.tolist():
         part = result.sel(variant=variant)
         means = {name: _resampled(part, name) for name in (*RATES, "reached_target", *COSTS)}
@@ -42,6 +43,7 @@ def summary(result: xr.Dataset) -> pd.DataFrame:
             for method in part["arm"].values.tolist():
                 failed = part["failed"].sel(arm=method, edges=edges).values
                 row = {"variant": variant, "edges": edges, "method": method}
+                row |= {key: part[key].item() for key in swept}
                 row |= {"runs": failed.size, "failed": int(failed.sum())}
                 for name, by_method in means.items():
                     columns = name, f"{name}_low", f"{name}_high"

@@ -34,7 +34,9 @@ def make_course(
     batch = {"sample": 1, "epoch": sizes[phase]}.get(settings.update, settings.update)  # type: ignore[arg-type]
     watches = []
     if settings.trace:
-        watches.append(settings.trace.watch(epochs, len(phase), len(task.inputs), bool(task.phases)))
+        watches.append(
+            settings.trace.watch(epochs, len(phase), len(task.inputs), bool(task.phases))
+        )
     if task.phases:
         switches = epochs.stop * len(phase) - steps * np.arange(len(phases))[::-1]
         watches.append(Watch("switch", switches.clip(done * len(phase)), True, False, []))

@@ -70,8 +70,8 @@ class Job:
 
     @property
     def effort(self) -> float:
-        """Of one group, in arbitrary units, for estimates of the time left."""
-        return (len(self.course.steps) + 100) * len(self.network.edges) ** 1.2
+        """Of one group."""
+        return effort_of(len(self.network.edges), len(self.course.steps))
 
     def group(self, number: int) -> Group:
         settings, edges = self.settings, self.course.learners
@@ -143,6 +143,11 @@ class Job:
                 f"gates has shape {np.shape(gates)}. Give {(edges,)}, or {(*runs, edges)} for "
                 "(task, draw, edge)."
             ) from None
+
+
+def effort_of(edges: int, steps: int) -> float:
+    """In arbitrary units, for sharing out work and estimating the time left."""
+    return (steps + 100) * edges**1.3
 
 
 def panel(tasks: Task | Sequence[Task]) -> list[Task]:

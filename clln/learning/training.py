@@ -83,7 +83,8 @@ def train(
 
 
 def complete(job: Job, workers: int | None, progress: Progress | None) -> xr.Dataset:
-    [(_, outcomes)] = run_jobs([job], workers, progress)
+    tell = progress and (lambda spent: progress(spent / (job.groups * job.effort)))
+    [(_, outcomes)] = run_jobs([job], workers, tell)
     result = collect(job, outcomes)
     if failed := int(result["failed"].sum()):
         advice = "Check the units of the inputs, the law and the device."

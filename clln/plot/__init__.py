@@ -6,6 +6,7 @@ Where a plot shows one run, it is the first, unless you select another from the 
 from clln.plot.circuit import decision_map, network
 from clln.plot.explorer import animation, edge_view, explore
 from clln.plot.ladder import ladder, ladder_figure
+from clln.plot.tolerance import tolerance, tolerance_figure, yields
 from clln.plot.training import (
     edge_rates,
     gate_traces,
@@ -26,5 +27,8 @@ __all__ = [
     "learning_curves",
     "limit_cycle",
     "network",
+    "tolerance",
+    "tolerance_figure",
     "training_figure",
+    "yields",
 ]

@@ -23,6 +23,12 @@ def tidy(ax: Axes) -> None:
     ax.set_axisbelow(True)
 
 
+def edges_axis(ax: Axes, sizes: list[int]) -> None:
+    ax.set(xscale="log", xlabel="Edges")
+    ax.set_xticks(sizes, [f"{size:,}" for size in sizes], rotation=45)
+    ax.set_xticks([], minor=True)
+
+
 def rendered(figure: Figure, kind: str, dpi: float = 160) -> bytes:
     content = io.BytesIO()
     figure.savefig(content, format=kind, dpi=dpi)

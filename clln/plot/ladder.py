@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from clln.errors import InputError, remedy_for
 from clln.ladder.tables import RATES, summary
-from clln.plot.canvas import axes_or_new, tidy
+from clln.plot.canvas import axes_or_new, edges_axis, tidy
 
 # Okabe and Ito's colours. `clean` is wide and pale, because SDIL lies on top of it.
 STYLES: dict[str, dict[str, Any]] = {
@@ -69,10 +69,7 @@ def ladder(
             ax.plot([number], value, **style)
             ax.vlines([number], low, high, color=style.get("color"))
     if len(sizes) > 1:
-        ax.set_xscale("log")
-        ax.set_xticks(sizes, [f"{size:,}" for size in sizes], rotation=45)
-        ax.set_xticks([], minor=True)
-        ax.set_xlabel("Edges")
+        edges_axis(ax, sizes)
     else:
         names = [str(line.get_label()) for line in ax.lines]
         ax.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")

@@ -37,7 +37,7 @@ def from_data(
     split: Whole = 0,
     name: str | None = None,
 ) -> Task:
-    """With `data`, a CSV file, `inputs` and `targets` name its columns. Without, they are arrays."""
+    """`inputs` and `targets` are arrays, or the names of columns in the CSV file `data`."""
     if data is not None:
         inputs, targets = _read(goal, data, decimal, inputs, targets)
     options: dict[str, Any] = {"sources": sources, "outputs": outputs, "constants": constants}
