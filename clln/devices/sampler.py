@@ -55,6 +55,7 @@ class SamplerParts(Spec):
     noise: NonNegative = 0.0  # V RMS on each held sample
     time_constant: NonNegative = 0.0  # s, of the acquisition
     time_constant_spread: RelativeSpread = 0.0  # log-normal; it scales the switch's RC too
+    overshoots: bool = False  # what has not settled lies past the new value, not short of it
 
     # In circuit terms.
     capacitance: Positive | None = None  # F; giving it also brings kT/C noise
@@ -115,6 +116,6 @@ class SamplerParts(Spec):
             pedestal=drawn("pedestal") + drawn("injected_charge") * volts_per_coulomb,
             droop=drawn("droop") - drawn("bias_current") * volts_per_coulomb,
             offset=drawn("offset"),
-            carryover=carryover,
+            carryover=-carryover if self.overshoots else carryover,
             noise=np.sqrt(self.noise**2 + thermal),
         )

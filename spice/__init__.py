@@ -1,0 +1,1 @@
+"""Subcircuits, model cards and designs for ngspice."""
