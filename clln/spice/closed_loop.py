@@ -13,6 +13,7 @@ from clln.devices.draws import Identity, draw_parts
 from clln.engine.readout import Parts
 from clln.learning.clamps import Standard
 from clln.learning.corrections import Sampler
+from clln.learning.trace import Trace
 from clln.learning.training import train
 from clln.spec import FloatArray
 from clln.spice import bench
@@ -30,7 +31,7 @@ NETWORK = Network(
 TASK = Task(
     name="closed loop",
     sources=("first", "second", "low"),
-    outputs=(("output",),),
+    outputs=("output",),
     inputs=np.array([[0.45, 0.05, 0.0], [0.1, 0.45, 0.0], [0.35, 0.35, 0.0]]),
     labels=np.array([[0.26], [0.1], [0.24]]),
     goal="regression",
@@ -115,12 +116,18 @@ def learn(
     ends = np.linspace(0, vectors["time"][-1], epochs + 1)
     simulated = [np.interp(ends, vectors["time"], vectors[f"v({gate})"]) for gate in gates]
 
-    options: dict[str, Any] = {"device": device, "correction": correction, "seed": seed}
-    engine = [
-        train(NETWORK, TASK, epochs=count, pulse=_PULSE, gates=START, **options)["gates"][0, 0]
-        for count in range(epochs + 1)
-    ]
-    return Trajectories(np.transpose(simulated), np.array(engine))
+    engine = train(
+        NETWORK,
+        TASK,
+        device=device,
+        correction=correction,
+        epochs=epochs,
+        pulse=_PULSE,
+        seed=seed,
+        gates=START,
+        trace=Trace(at=tuple(range(epochs + 1)), keep=("gates",)),
+    )
+    return Trajectories(np.transpose(simulated), engine["trace_gates"].values[0, 0])
 
 
 def _add_twins(circuit: Any, parts: Parts, cycles: bench.Waveform, epochs: int) -> None:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -53,14 +53,27 @@ class DesignReport:
         return summarise([each.extraction.sampler for each in self.varying("mismatch")])
 
     @property
+    def corners(self) -> list[Measurement]:
+        return [each for each in self.measurements if each.case.varies != "mismatch"]
+
+    @property
+    def is_modelled(self) -> bool:
+        """Whether `sampler` can stand in for the circuit, however good or bad the circuit is."""
+        return self._gain_error <= GAIN_SHARE and all(
+            each.misfit <= 1 for each in self.varying("mismatch")
+        )
+
+    @property
+    def _gain_error(self) -> float:
+        return max(abs(each.extraction.signal_gain - 1) for each in self.varying("mismatch"))
+
+    @property
     def checks(self) -> Iterator[Check]:
         for what in dict.fromkeys(each.case.varies for each in self.measurements):
             misfit = max(each.misfit for each in self.varying(what))
             yield Check(self.name, f"model's misfit over {what}", misfit, 1)
-        population = self.varying("mismatch")
-        stray = max(abs(each.extraction.signal_gain - 1) for each in population)
-        yield Check(self.name, "error of the signal's gain", stray, GAIN_SHARE)
-        left = float(np.sqrt(np.mean([each.residual**2 for each in population])))
+        yield Check(self.name, "error of the signal's gain", self._gain_error, GAIN_SHARE)
+        left = float(np.sqrt(np.mean([each.residual**2 for each in self.varying("mismatch")])))
         yield Check(self.name, "RMS residual", left, self.design.residual_limit, "V")
         yield Check(self.name, "closed-loop gates", self.loop.disagreement, TRAJECTORY_SHARE)
 
@@ -87,6 +100,14 @@ class Report:
     @property
     def passed(self) -> bool:
         return all(check.passed for check in self.checks)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "passed": self.passed,
+            "checks": [asdict(check) | {"passed": check.passed} for check in self.checks],
+            "operating_points": list(map(asdict, self.operating_points)),
+            "samplers": {d.name: d.sampler.describe() for d in self.designs if d.is_modelled},
+        }
 
 
 class _Limits(Spec):
