@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from clln import analysis as analysis
     from clln import ladder as ladder
     from clln import plot as plot
+    from clln import spice as spice
     from clln import tasks as tasks
     from clln.circuit import laws as laws
     from clln.circuit.network import Network as Network
@@ -41,6 +42,7 @@ _MODULES = {
     "ladder": "ladder",
     "laws": "circuit.laws",
     "plot": "plot",
+    "spice": "spice",
     "tasks": "tasks",
 }
 _NAMES = {
