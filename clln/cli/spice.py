@@ -75,6 +75,45 @@ def verify(
     raise typer.Exit(0 if report.passed else 1)
 
 
+@app.command()
+def export(
+    task: Annotated[
+        str | None,
+        typer.Argument(metavar="[TASK]", help="A built-in task or a task file, with its network."),
+    ] = None,
+    sample: Annotated[int, typer.Option(min=0, help="Which of the task's inputs to apply.")] = 0,
+    network: Annotated[
+        str | None, typer.Option(help="A lattice's side, or a CSV or GraphML file.")
+    ] = None,
+    law: Annotated[str | None, typer.Option(help="linear, mosfet or ekv.")] = None,
+    source: Annotated[
+        list[str] | None, typer.Option(metavar="NODE=VOLTS", help="Drive a node. Repeat it.")
+    ] = None,
+    gates: Annotated[
+        str, typer.Option(help="Volts on every gate, or a stored result of training.")
+    ] = "2.33",
+    device: Annotated[
+        str | None, typer.Option(help="A preset or a file. Ideal, or the result's, by default.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="0, or the result's, by default.")] = None,
+    draw: Annotated[int, typer.Option(min=0)] = 0,
+    out: Annotated[Path | None, typer.Option(help="A new file. Printed by default.")] = None,
+) -> None:
+    """Write a network with its gates, device draw and inputs as a netlist for plain ngspice."""
+    from clln.spice.netlist import export as netlist
+    from clln.spice.runs import Run
+    from clln.store import writable_folder, write_whole
+
+    run = Run.of(task, network, law).with_gates(gates, draw).with_device(device, seed)
+    text = netlist(run.network, run.gates, run.sources(sample, source or []), run.mismatch)
+    if out is None:
+        print(text, end="")
+    else:
+        writable_folder(out.parent)
+        write_whole(out, text.encode(), replace=False)
+        say(f"Run it with: ngspice -b {out}")
+
+
 def _unused(folder: Path) -> Path:
     numbered = (folder.with_name(f"{folder.name}-{n}") for n in itertools.count(2))
     choices = itertools.chain([folder], numbered)

@@ -1,6 +1,6 @@
 """A sampler's waveforms, and the engine beside ngspice."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _BLUE, _ORANGE = "#0072B2", "#D55E00"
 _EDGE_COLOURS = (_BLUE, _ORANGE, "#009E73", "#CC79A7")
+_LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small", "loc": "lower left"}
 
 
 def waveform(response: "Response", *, ax: Axes | None = None) -> Axes:
@@ -50,8 +51,9 @@ def trajectories(loop: "Trajectories", *, ax: Axes | None = None) -> Axes:
     ax.set_prop_cycle(color=_EDGE_COLOURS)
     lines = ax.plot(loop.engine, linewidth=1.2)
     rings = ax.plot(loop.ngspice, "o", markersize=4, markerfacecolor="none")
-    ax.legend([lines[0], rings[0]], ["engine", "ngspice"], frameon=False, fontsize="small")
+    ax.legend([lines[0], rings[0]], ["engine", "ngspice"], **_LEGEND)
     ax.set(xlabel="Epoch", ylabel="Gate (V)")
+    ax.locator_params(axis="x", integer=True)
     tidy(ax)
     return ax
 
@@ -67,5 +69,5 @@ def spice_figure(report: "Report") -> Figure:
         grey = third.plot(report.uncorrected.ngspice, color="0.75", linewidth=1, linestyle=":")
         trajectories(design.loop, ax=third)
         handles = [third.lines[len(grey)], third.lines[-len(grey)], grey[0]]
-        third.legend(handles, ["engine", "ngspice", "no sampler"], frameon=False, fontsize="small")
+        third.legend(handles, ["engine", "ngspice", "no sampler"], **_LEGEND)
     return figure

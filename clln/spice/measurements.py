@@ -1,7 +1,7 @@
 """A design over capacitors, signal levels, temperatures and mismatch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -62,8 +62,8 @@ def cases_of(design: Design, seed: int = 0) -> list[Case]:
     """The whole population, then one of its circuits at each corner."""
     population = design.population(seed)
     one = population[0]
-    return [
-        *(Case("mismatch", parts, number=n) for n, parts in enumerate(population)),
+    cases = [
+        *(Case("mismatch", parts) for parts in population),
         *(
             Case("capacitor", one | {"capacitance": factor * design.capacitance})
             for factor in (0.1, 0.5, 2)
@@ -71,6 +71,7 @@ def cases_of(design: Design, seed: int = 0) -> list[Case]:
         *(Case("level", one, level=level) for level in (2e-3, 75e-3)),
         *(Case("temperature", one, temperature=celsius) for celsius in (0, 70)),
     ]
+    return [replace(case, number=number) for number, case in enumerate(cases)]
 
 
 def measure(design: Design, case: Case, time_limit: float = TIME_LIMIT) -> Measurement:

@@ -51,29 +51,34 @@ def simulate(netlist: str, time_limit: float = TIME_LIMIT) -> dict[str, FloatArr
 
 def _run(folder: Path, time_limit: float) -> None:
     command = ["ngspice", "-n", "-b", "-r", "result.raw", "circuit.cir"]
-    with (folder / "ngspice.log").open("wb") as log:
-        try:
-            status = subprocess.run(
-                command,
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                timeout=time_limit,
-            ).returncode
-        except OSError as error:
-            raise SpiceError(
-                f"ngspice cannot be started: {error.strerror}. Install it (on Debian or Ubuntu, "
-                "`apt-get install ngspice`) and put it on the PATH.",
-                folder,
-            ) from None
-        except subprocess.TimeoutExpired:
-            raise SpiceError(
-                f"ngspice was stopped after {time_limit:g} s without a result. "
-                "Check the circuit, or raise the time limit.",
-                folder,
-            ) from None
-    text = (folder / "ngspice.log").read_text(encoding="utf-8", errors="replace")
+    log = b""
+    try:
+        # A pipe, because waiting on a process alone polls, and most runs take some 30 ms.
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=time_limit,
+        )
+        status, log = done.returncode, done.stdout
+    except OSError as error:
+        raise SpiceError(
+            f"ngspice cannot be started: {error.strerror}. Install it (on Debian or Ubuntu, "
+            "`apt-get install ngspice`) and put it on the PATH.",
+            folder,
+        ) from None
+    except subprocess.TimeoutExpired as error:
+        log = error.output or b""
+        raise SpiceError(
+            f"ngspice was stopped after {time_limit:g} s without a result. "
+            "Check the circuit, or raise the time limit.",
+            folder,
+        ) from None
+    finally:
+        (folder / "ngspice.log").write_bytes(log)
+    text = log.decode(errors="replace")
     lines = [" ".join(line.split()) for line in text.splitlines() if not _HARMLESS.search(line)]
     for pattern, meaning in [(_NO_CONVERGENCE, "did not converge"), (_TROUBLE, "reported a fault")]:
         for number, line in enumerate(lines):
