@@ -1,7 +1,8 @@
 """Time `clln.train` beside ngspice: `python benchmarks/ngspice.py`.
 
 Each figure is microseconds for one run and one step on one core. For clln that is two states and an
-update. For ngspice it is two operating points and no update, at its default, looser tolerances.
+update. For ngspice it is two operating points and no update, at its default, looser tolerances
+and without the leaks.
 Start-up and parsing are left out: the time is what further points add to one process's CPU time.
 `op` solves each point afresh. `dc` sweeps an input by 0.1 mV, which keeps the ordering and starts
 from the last point; it cannot change the gates, so it is a bound that no training could reach.

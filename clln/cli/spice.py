@@ -93,9 +93,9 @@ def export(
         str, typer.Option(help="Volts on every gate, or a stored result of training.")
     ] = "2.33",
     device: Annotated[
-        str | None, typer.Option(help="A preset or a file. Ideal, or the result's, by default.")
+        str | None, typer.Option(help="A preset or a file. The result's or task's by default.")
     ] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="0, or the result's, by default.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Likewise.")] = None,
     draw: Annotated[int, typer.Option(min=0)] = 0,
     out: Annotated[Path | None, typer.Option(help="A new file. Printed by default.")] = None,
 ) -> None:

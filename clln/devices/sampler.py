@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -87,7 +87,13 @@ class SamplerParts(Spec):
     @classmethod
     def load(cls, name: Place) -> Self:
         """A preset (`plain`, `autozero`), or a TOML file of these fields."""
-        return from_toml(locate("sampler", name, PRESET_FOLDER), lambda values: cls(**values))
+
+        def build(values: dict[str, Any]) -> Self:
+            if not values:
+                raise InputError("it is empty. For an ideal sampler, use the correction `neutral`.")
+            return cls(**values)
+
+        return from_toml(locate("sampler", name, PRESET_FOLDER), build)
 
     def draw(self, runs: Sequence[Identity], edges: int) -> SamplerDraw:
         """Each error has its own stream, so changing one leaves the others as they were."""

@@ -54,7 +54,7 @@ def export(
         "* Run it with `ngspice -b FILE`. Edges are numbered as in the network.",
         OPTIONS,
         *model_lines(network),
-        "\n* Nodes. Names are in lower case, after n_, or else as follows.",
+        "\n* Nodes. Node NAME is n_NAME, unless it is listed here.",
         *(
             f"* {name} is {json.dumps(str(node)[:200])}"
             for name, node in zip(names, network.nodes, strict=True)
@@ -96,7 +96,8 @@ def model_lines(network: Network) -> Iterator[str]:
             f".model edge nmos level=1 vto={law.threshold!r} kp={law.strength!r} is=0\n"
             f"+ gamma={law.body_effect!r} phi={law.surface_potential!r} lambda={law.modulation!r}"
         )
-        yield f"Vbulk bulk 0 {law.bulk!r}"
+        if law.bulk:
+            yield f"Vbulk bulk 0 {law.bulk!r}"
     elif isinstance(law, laws.Linear):
         current = f"{law.strength!r}*max(vg-({law.threshold!r}),0)*(va-vb)"
         yield f".func channel(vg,va,vb) {{{current}}}"
@@ -139,7 +140,8 @@ def edge_lines(
             if not factor:
                 yield f"* Edge {edge} is dead."
             elif isinstance(network.law, laws.Mosfet):
-                yield f"M{name} {a} {gate} {b} bulk edge w={100 * factor!r}u l=100u"
+                bulk = "bulk" if network.law.bulk else "0"  # one more shared node slows ngspice
+                yield f"M{name} {a} {gate} {b} {bulk} edge w={100 * factor!r}u l=100u"
             else:
                 yield f"B{name} {a} {b} i={factor!r}*channel(v({gate}),v({a}),v({b}))"
         yield f"Rleak{name} {a} {b} {1 / LEAK:g}"

@@ -11,7 +11,7 @@ from clln.devices import device as devices
 from clln.devices.draws import draw_parts
 from clln.errors import InputError, listed
 from clln.learning.experiment import Experiment
-from clln.learning.resume import as_runs, check_network, seeded_by
+from clln.learning.stored import as_runs, check_network, seeded_by
 from clln.spec import FloatArray
 from clln.tasks.task import Task
 
@@ -39,7 +39,8 @@ class Run:
         if experiment is None:
             return cls(chosen.replace(law=law or chosen.law), None, "")
         chosen = chosen.replace(law=law or experiment.network.law)
-        return cls(chosen, experiment.task, experiment.task.name)
+        parts = {name: experiment.training[name] for name in ("device", "seed")}
+        return cls(chosen, experiment.task, experiment.task.name, **parts)
 
     def with_gates(self, gates: str, draw: int) -> Self:
         """One voltage, or a stored result, which also brings its device and seed."""

@@ -64,7 +64,7 @@ def slow_twin(sampler, epochs, pulse):
 
 @pytest.mark.parametrize("refresh", [1, 3])
 def test_matches_the_slow_twin(refresh):
-    sampler = POOR.replace(refresh=refresh)
+    sampler = POOR.replace(refresh=refresh, overshoots=refresh > 1)
     expected = slow_twin(sampler, 6, 1e-3)
     np.testing.assert_allclose(gates_after(sampler)[0, 0], expected, rtol=0, atol=1e-10)
     assert abs(expected - gates_after("neutral")).max() > 1e-3
@@ -123,6 +123,12 @@ def test_files_presets_and_stored_tables_all_resolve(tmp_path):
     mine = Sampler(capacitance=1e-9, injected_charge=3e-14)
     assert resolve([path, str(path), mine.describe()]) == (mine,) * 3
     assert resolve("cds") == resolve("autozero") == (Sampler.load("autozero"),)
+
+
+def test_an_empty_file_is_not_an_ideal_sampler(tmp_path):
+    (tmp_path / "empty.toml").touch()
+    with pytest.raises(clln.InputError, match="it is empty"):
+        resolve(tmp_path / "empty.toml")
 
 
 def test_a_ladder_sweeps_a_field_of_its_sampler():

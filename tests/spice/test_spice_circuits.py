@@ -90,7 +90,7 @@ def test_the_clocks_never_overlap(ngspice):
 
 
 def test_a_nonlinear_circuit_fails_the_model_and_gets_no_file(ngspice, tmp_path):
-    leak = "Chold stored 0 {capacitance*capacitor}\nBleak stored 0 i=10m*v(stored)*v(stored)"
+    leak = "Chold stored 0 {capacitance*capacitor}\nBleak stored 0 i=10m*v(stored)*abs(v(stored))"
     circuit = broken("plain", "Chold stored 0 {capacitance*capacitor}", leak).circuit
     (tmp_path / "leaky.cir").write_text(circuit.replace("{10k*resistor_2}", "5k"))
     (tmp_path / "leaky.toml").write_text(
