@@ -88,7 +88,7 @@ class SamplerParts(Spec):
     def load(cls, name: Place) -> Self:
         """A preset (`plain`, `autozero`), or a TOML file of these fields."""
 
-        def build(values: dict[str, Any]) -> Self:
+        def build(values: dict[str, Any]) -> Any:
             if not values:
                 raise InputError("it is empty. For an ideal sampler, use the correction `neutral`.")
             return cls(**values)

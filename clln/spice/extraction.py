@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -117,7 +117,7 @@ def extract(
 
 def summarise(samplers: Sequence[Sampler]) -> Sampler:
     """Means and spreads, from the extractions of a design's population."""
-    fields = {}
+    fields: dict[str, Any] = {}
     for name in _MISMATCHED:
         values = [getattr(sampler, name) for sampler in samplers]
         fields |= {name: np.mean(values), f"{name}_spread": np.std(values)}

@@ -1,5 +1,6 @@
 """The engine's operating points against ngspice's."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,7 +39,8 @@ def compare(law: str, size: int, seed: int = 0, time_limit: float = TIME_LIMIT) 
     network, task = lattice(size, LAWS[law]), ring(0.46, 0)
     edges = len(network.edges)
     gates = seeds.generator(seed, "operating point").uniform(*_GATES, edges)
-    sources = dict(zip(task.terminals(network)[0], _DRIVE * task.inputs[1], strict=True))
+    driven = task.terminals(network)[0]
+    sources: dict[Hashable, float] = dict(zip(driven, _DRIVE * task.inputs[1], strict=True))
     drawn = draw_parts(_MISMATCH, [(seed, task.name, 0)], edges).mismatch
     assert drawn is not None
     mismatch = drawn[0, 0]

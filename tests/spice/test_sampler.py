@@ -117,6 +117,14 @@ def test_reads_count_only_the_refreshes():
     assert (result["updates"].item(), result["reads"].item()) == (16, 32 * (16 + 4))
 
 
+def test_a_stored_run_resumes_with_its_held_sample(tmp_path):
+    sampler = POOR.replace(refresh=3, capacitance=1e-12)
+    options = {"device": "nominal", "pulse": 1e-3, "gates": 2.33, "correction": sampler}
+    clln.save(clln.train(NETWORK, TASK, epochs=2, **options), tmp_path / "run.h5")
+    resumed = clln.resume(tmp_path / "run.h5", NETWORK, TASK, epochs=4)
+    np.testing.assert_array_equal(resumed["gates"], gates_after(sampler))
+
+
 def test_files_presets_and_stored_tables_all_resolve(tmp_path):
     path = tmp_path / "mine.toml"
     path.write_text("capacitance = 1e-9\ninjected_charge = 3e-14\n")
