@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from clln import __version__
-from clln.cli import ladder, report, tolerance, train
+from clln.cli import ladder, report, spice, tolerance, train
 from clln.errors import CllnError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command()(ladder.ladder)
 app.command()(train.train)
 app.command()(tolerance.tolerance)
 app.command()(report.report)
+app.add_typer(spice.app, name="spice")
 
 
 def _print_version(wanted: bool) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -55,6 +55,7 @@ class SamplerParts(Spec):
     noise: NonNegative = 0.0  # V RMS on each held sample
     time_constant: NonNegative = 0.0  # s, of the acquisition
     time_constant_spread: RelativeSpread = 0.0  # log-normal; it scales the switch's RC too
+    overshoots: bool = False  # what has not settled lies past the new value, not short of it
 
     # In circuit terms.
     capacitance: Positive | None = None  # F; giving it also brings kT/C noise
@@ -86,7 +87,13 @@ class SamplerParts(Spec):
     @classmethod
     def load(cls, name: Place) -> Self:
         """A preset (`plain`, `autozero`), or a TOML file of these fields."""
-        return from_toml(locate("sampler", name, PRESET_FOLDER), lambda values: cls(**values))
+
+        def build(values: dict[str, Any]) -> Any:
+            if not values:
+                raise InputError("it is empty. For an ideal sampler, use the correction `neutral`.")
+            return cls(**values)
+
+        return from_toml(locate("sampler", name, PRESET_FOLDER), build)
 
     def draw(self, runs: Sequence[Identity], edges: int) -> SamplerDraw:
         """Each error has its own stream, so changing one leaves the others as they were."""
@@ -115,6 +122,6 @@ class SamplerParts(Spec):
             pedestal=drawn("pedestal") + drawn("injected_charge") * volts_per_coulomb,
             droop=drawn("droop") - drawn("bias_current") * volts_per_coulomb,
             offset=drawn("offset"),
-            carryover=carryover,
+            carryover=-carryover if self.overshoots else carryover,
             noise=np.sqrt(self.noise**2 + thermal),
         )
