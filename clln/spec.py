@@ -124,10 +124,8 @@ def checked(function: Callable[Arguments, Choice]) -> Callable[Arguments, Choice
 
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **named: Arguments.kwargs) -> Choice:
-        known = {name: value for name, value in named.items() if name in signature.parameters}
-        return function(
-            **dict(spec()(**named | signature.bind_partial(*arguments, **known).arguments))
-        )  # type: ignore[call-arg]
+        given = named | signature.bind_partial(*arguments).arguments
+        return function(**dict(spec()(**given)))  # type: ignore[call-arg]
 
     return call
 

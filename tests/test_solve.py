@@ -1,6 +1,7 @@
 import networkx as nx
 import numpy as np
 import pytest
+import random_solves
 import twin
 from hypothesis import given
 from hypothesis import strategies as st
@@ -61,7 +62,7 @@ def test_current_is_conserved_and_nodes_stay_within_the_sources(circuit):
     assert solution.voltages.max() <= max(sources.values())
 
 
-def test_hard_cases_converge_or_say_so():
+def test_cases_near_cut_off_converge():
     """Near cut-off, Newton alone cycles in about one case in a hundred."""
     network, generator = clln.lattice(10, periodic=False), np.random.default_rng(0)
     gates = generator.uniform(0.5, 1.2, (1000, len(network.edges)))
@@ -72,6 +73,10 @@ def test_hard_cases_converge_or_say_so():
             network.edges, lambda a, b, g=gates[case]: twin.mosfet(g, a, b), voltages
         )
         assert abs(np.delete(inflow, list(sources))).max() < 1e-12
+
+
+def test_a_slice_of_the_random_solves():
+    assert max(random_solves.errors(seed).max() for seed in range(45)) < 1e-9
 
 
 def test_a_batch_gives_the_bits_of_single_solves():

@@ -26,7 +26,8 @@ def from_graph(graph: Any) -> dict[str, Any]:
     if not hasattr(graph, "is_directed"):
         raise InputError(f"graph is a {type(graph).__name__}. Give a networkx graph.")
     index = {name: number for number, name in enumerate(graph.nodes)}
-    edges, fixed = [], {}
+    edges: list[tuple[int, int]] = []
+    fixed = {}
     for first, second, attributes in graph.edges(data=True):
         place = f"Edge {first!r} - {second!r}"
         if part := _part(place, {**graph.graph.get("edge_default", {}), **attributes}):

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clln.spec import FloatArray, IntArray
 
@@ -50,7 +51,7 @@ def _arranged(nodes: int, edges: IntArray, grid: tuple[int, int] | None) -> Floa
     return np.array([found[node] for node in range(nodes)])
 
 
-def _wrapping(positions: FloatArray, segments: FloatArray) -> tuple[FloatArray, FloatArray]:
+def _wrapping(positions: FloatArray, segments: FloatArray) -> tuple[NDArray[np.bool], FloatArray]:
     """Edges along a row or column of a whole-number grid that cross all of it."""
     span, extent = segments[:, 1] - segments[:, 0], np.ptp(positions, axis=0)
     across = (abs(span) == extent) & (extent > 1) & (span[:, ::-1] == 0)

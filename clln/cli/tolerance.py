@@ -1,7 +1,7 @@
 """`clln tolerance`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -42,7 +42,9 @@ def tolerance(
     from clln.cli.tolerance_report import publish
     from clln.ladder.tolerance import RESULT, Search, tolerance
 
-    span = {key: value for key, value in [("best", best), ("worst", worst)] if value is not None}
+    span: dict[str, Any] = {
+        key: value for key, value in [("best", best), ("worst", worst)] if value is not None
+    }
     chosen = load_protocol(protocol, sizes=sizes, draws=draws, epochs=epochs, seed=seed)
     search = Search(parameter=parameter, method=method, target=target, allowance=allowance, **span)
     folder = out or Path("results") / f"tolerance-{search.parameter}"

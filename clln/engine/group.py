@@ -57,8 +57,8 @@ class Group:
             if run.clock[loop.STOP]:
                 return {}
             self._advance(step)
-            for name, rows in self._look(watches[number]).items():
-                seen[f"{watches[number].name}_{name}"].append(rows)
+            for name, snapshot in self._look(watches[number]).items():
+                seen[f"{watches[number].name}_{name}"].append(snapshot)
         self._advance(self._course.steps.stop)
         verdicts, stages = _evaluate(run, [], 0).verdicts, run.readout.stages
         rows = {

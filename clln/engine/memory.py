@@ -89,7 +89,7 @@ class Struct:
 
     def arrays(self) -> dict[int, int]:
         """The sizes in bytes of all the arrays within, by address."""
-        found = {}
+        found: dict[int, int] = {}
         for value in vars(self).values():
             for item in value if isinstance(value, list) else [value]:
                 if isinstance(item, Struct):

@@ -35,7 +35,7 @@ def _resampled(result: xr.Dataset, name: str) -> dict[str, FloatArray]:
 def summary(result: xr.Dataset) -> pd.DataFrame:
     """A row for each variant, size and method. Failed runs are counted, and left out of means."""
     rows = []
-    swept = [key for key, axis in result.coords.items() if axis.dims == ("variant",) != (key,)]
+    swept = [str(key) for key, axis in result.coords.items() if axis.dims == ("variant",) != (key,)]
     for variant in result["variant"].values.tolist():
         part = result.sel(variant=variant)
         means = {name: _resampled(part, name) for name in (*RATES, "reached_target", *COSTS)}

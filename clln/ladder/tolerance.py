@@ -204,7 +204,8 @@ def _explore(
 
 
 def _yields(errors: FloatArray, clean: FloatArray, search: Search) -> FloatArray:
-    return resampled_means(np.isfinite(errors) & (errors <= clean + search.allowance + 1e-12))
+    good = np.isfinite(errors) & (errors <= clean + search.allowance + 1e-12)
+    return resampled_means(good.astype(np.float64))
 
 
 def search_of(result: xr.Dataset) -> Search:

@@ -39,7 +39,7 @@ def collect(job: Job, outcomes: Sequence[Outcome]) -> xr.Dataset:
     runs = {
         name: np.concatenate([item.pop(name) for item in outcomes]) for name in list(outcomes[0])
     }
-    shape, failed = (len(job.tasks), job.settings.draws), runs["failed"]
+    shape, failed = (len(job.tasks), job.settings.draws), runs["failed"].astype(bool)
     variables: dict[str, Any] = {}
     for part in (_scores, _state, _cycle, _trace):
         for name, values, units, meaning, dims in part(job, runs):

@@ -9,6 +9,16 @@ from matplotlib.figure import Figure
 from clln.store import write_whole
 
 
+class Page(Figure):
+    """A figure apart from pyplot, which still shows itself in Jupyter."""
+
+    def __init__(self, width: float, height: float) -> None:
+        super().__init__(figsize=(width, height), layout="constrained")
+
+    def _repr_png_(self) -> bytes:
+        return rendered(self, "png", self.dpi)
+
+
 def axes_or_new(ax: Axes | None, size: tuple[float, float] = (4.8, 3.6)) -> Axes:
     if ax is None:
         from matplotlib import pyplot  # chooses a backend, which the command line never needs

@@ -35,6 +35,7 @@ def network(
     sources are boxed and outputs ringed. `limits` fixes the range of the edges' colours.
     """
     ax, drawing = axes_or_new(ax, (5.2, 4.2)), net.drawing
+    x, y = drawing.positions.T
     width = float(np.clip(22 / np.sqrt(len(net.edges)), 0.5, 4))
     styles: Any = (
         ["--" if edge in net.fixed else "-" for edge in drawing.owners] if net.fixed else "-"
@@ -50,12 +51,13 @@ def network(
         ax.figure.colorbar(lines, ax=ax, label=edge_label or _label(edges), shrink=0.85)
     size = float(np.clip(1200 / len(net.nodes), 1, 70))
     if nodes is None:
-        ax.scatter(*drawing.positions.T, s=size / 3, color="0.25", zorder=2, linewidths=0)
+        ax.scatter(x, y, s=size / 3, color="0.25", zorder=2, linewidths=0)
     else:
         values = _values("nodes", nodes, len(net.nodes))
         size = float(np.clip(12000 / len(net.nodes), 2, 130))
         dots = ax.scatter(
-            *drawing.positions.T,
+            x,
+            y,
             s=size,
             c=values,
             zorder=2,
@@ -65,10 +67,11 @@ def network(
         ax.figure.colorbar(dots, ax=ax, label=node_label or _label(nodes), shrink=0.85)
     if task is not None:
         sources, outputs = task.terminals(net)
-        for chosen, marker in [(sources, "s"), (outputs[outputs >= 0], "o")]:
+        for chosen, marker in [(np.array(sources), "s"), (outputs[outputs >= 0], "o")]:
             area = 2.2 * size if len(chosen) > 20 else max(2.2 * size, 70)
             ax.scatter(
-                *drawing.positions[chosen].T,
+                x[chosen],
+                y[chosen],
                 s=area,
                 marker=marker,
                 c="none",
@@ -156,7 +159,8 @@ def decision_map(
         if task.goal == "signs" and field.min() < 0 < field.max():
             ax.contour(x, y, field, [0], colors="k", linewidths=1)
     ax.scatter(
-        *samples.T,
+        samples[:, 0],
+        samples[:, 1],
         c=marks,
         s=60 if len(marks) < 30 else 14,
         edgecolors="k",

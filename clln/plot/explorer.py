@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from clln.circuit.network import Network
 from clln.errors import InputError
 from clln.learning.stored import check_network, one_run, traced
-from clln.plot.canvas import axes_or_new, rendered
+from clln.plot.canvas import Page, axes_or_new
 from clln.plot.circuit import network
 from clln.plot.training import edge_rates, gate_traces
 from clln.tasks.task import Task
@@ -59,7 +59,7 @@ def edge_view(
 ) -> Figure:
     """One edge at one traced time, given by its index: where it is, its gate, and its rates."""
     run = one_run(result)
-    figure = Figure(figsize=(11, 3.2), layout="constrained")
+    figure = Page(11, 3.2)
     where, gates, rates = figure.subplots(1, 3)
     gate_traces(run, [edge], ax=gates)
     edge_rates(run, edge, ax=rates)
@@ -76,14 +76,14 @@ def explore(net: Network, result: xr.Dataset, *, task: Task | None = None) -> An
     """`edge_view` in Jupyter, with sliders for the edge and the time."""
     try:
         import ipywidgets
-        from IPython.display import Image, display
+        from IPython.display import display
     except ImportError:
         raise InputError("The sliders need the `notebooks` extra: pip install ipywidgets") from None
     run = one_run(result)
     gates = traced(run, "gates").values
 
     def show(edge: int, time: int) -> None:
-        display(Image(rendered(edge_view(net, run, edge, time, task=task), "png", dpi=90)))
+        display(edge_view(net, run, edge, time, task=task))
 
     def slider(value: int, count: int) -> Any:
         return ipywidgets.IntSlider(value, 0, count - 1, continuous_update=False)

@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from clln.errors import InputError, remedy_for
 from clln.ladder.tables import RATES, summary
-from clln.plot.canvas import axes_or_new, edges_axis, tidy
+from clln.plot.canvas import Page, axes_or_new, edges_axis, tidy
 
 # Okabe and Ito's colours. `clean` is wide and pale, because SDIL lies on top of it.
 STYLES: dict[str, dict[str, Any]] = {
@@ -92,7 +92,7 @@ def ladder_figure(result: xr.Dataset | pd.DataFrame) -> Figure:
     """Error, stable failure and cost, with a row for each of the first twelve variants."""
     table = summary(result) if isinstance(result, xr.Dataset) else result
     variants = list(table["variant"].unique())[:_MOST_ROWS]
-    figure = Figure(figsize=(11.5, 0.4 + 2.9 * len(variants)), layout="constrained")
+    figure = Page(11.5, 0.4 + 2.9 * len(variants))
     grid = figure.subplots(len(variants), len(_PANELS), squeeze=False, sharey="col")
     for variant, row in zip(variants, grid, strict=True):
         for quantity, ax in zip(_PANELS, row, strict=True):

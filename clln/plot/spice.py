@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from clln.plot.canvas import axes_or_new, tidy
+from clln.plot.canvas import Page, axes_or_new, tidy
 
 if TYPE_CHECKING:
     from clln.spice.bench import Response
@@ -60,7 +60,7 @@ def trajectories(loop: "Trajectories", *, ax: Axes | None = None) -> Axes:
 
 def spice_figure(report: "Report") -> Figure:
     """A row for each design. Grey lines are the gates with no sampler."""
-    figure = Figure(figsize=(11.5, 3.1 * len(report.designs)), layout="constrained")
+    figure = Page(11.5, 3.1 * len(report.designs))
     grid = figure.subplots(len(report.designs), 3, squeeze=False, width_ratios=(1.6, 1, 1))
     for design, (first, second, third) in zip(report.designs, grid, strict=True):
         waveform(design.measurements[0].response, ax=first)

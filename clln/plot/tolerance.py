@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from clln.ladder.tolerance import search_of, tolerance_table, yield_curves
-from clln.plot.canvas import axes_or_new, edges_axis, tidy
+from clln.plot.canvas import Page, axes_or_new, edges_axis, tidy
 from clln.statistics import interval
 
 
@@ -47,7 +47,7 @@ def yields(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
 
 def tolerance_figure(result: xr.Dataset) -> Figure:
-    figure = Figure(figsize=(9.5, 4.2), layout="constrained")
+    figure = Page(9.5, 4.2)
     left, right = figure.subplots(1, 2)
     yields(result, ax=left)
     tolerance(result, ax=right)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from clln.errors import InputError, remedy_for
 from clln.learning.stored import as_runs, device_of, one_run, traced
-from clln.plot.canvas import axes_or_new, tidy
+from clln.plot.canvas import Page, axes_or_new, tidy
 from clln.spec import FloatArray
 
 _CURVES = {"error": ("Error (%)", 100.0), "loss": ("Loss (mV²)", 1e6)}
@@ -122,7 +122,7 @@ def limit_cycle(
         path = last if len(last) > len(path) else path
     ax = axes_or_new(ax)
     (line,) = ax.plot(*path[:, pair].T, label=label)
-    ax.scatter(*switches[:, pair].T, color=line.get_color(), s=20, zorder=3)
+    ax.plot(*switches[:, pair].T, "o", color=line.get_color(), markersize=4)
     ax.set(xlabel=f"Gate of edge {pair[0]} (V)", ylabel=f"Gate of edge {pair[1]} (V)")
     ax.ticklabel_format(useOffset=False)
     tidy(ax)
@@ -138,7 +138,7 @@ def training_figure(result: xr.Dataset) -> Figure:
         panels.append(gate_traces)
     if "switch_gates" in result and result.sizes["edge"] > 1:
         panels.append(limit_cycle)
-    figure = Figure(figsize=(3.6 * len(panels), 3.1), layout="constrained")
+    figure = Page(3.6 * len(panels), 3.1)
     for panel, ax in zip(panels, figure.subplots(1, len(panels)), strict=True):
         panel(result, ax=ax)  # type: ignore[operator]
     return figure

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from clln.learning.corrections import Sampler
-from clln.learning.pool import Progress, worker_count
+from clln.learning.pool import Progress
+from clln.resources import worker_count
 from clln.spec import Positive, Spec
 from clln.spice import closed_loop, operating_points
 from clln.spice.closed_loop import Trajectories

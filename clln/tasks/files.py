@@ -1,5 +1,6 @@
 """The `[task]` table of a task file."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
@@ -49,7 +50,8 @@ def from_data(
         return builders.classification(inputs, targets, margin=margin or builders.MARGIN, **options)
 
     task = build(inputs, targets)
-    order, held = np.arange(len(task.inputs)), 0
+    order: Any = np.arange(len(task.inputs))
+    held = 0
     if test_fraction:
         order, held = split_order(task.labels, goal != "regression", test_fraction, split)
     if target_range and goal != "regression":
@@ -93,8 +95,8 @@ def _schedule(tasks: list[Any], period: Positive, name: str | None = None) -> Ta
 
 
 KINDS: Mapping[str, Callable[..., Task]] = {
-    "regression": lambda **keys: from_data(**keys | {"goal": "regression"}),
-    "classification": lambda **keys: from_data(**keys | {"goal": "classification"}),
+    "regression": functools.partial(from_data, "regression"),
+    "classification": functools.partial(from_data, "classification"),
     "allostery": _allostery,
     "schedule": _schedule,
     "ring": published.ring,

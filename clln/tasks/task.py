@@ -175,7 +175,7 @@ def split_order(
 ) -> tuple[IntArray, int]:
     """An order of the samples that puts the test ones last, and their number."""
     count = len(labels)
-    held = math.ceil(round(finite_array("test_fraction", test_fraction) * count, 9))
+    held = math.ceil(round(float(finite_array("test_fraction", test_fraction)) * count, 9))
     if not 0 < held < count:
         raise InputError(
             f"test_fraction = {test_fraction} of {count} samples leaves one side empty. "
