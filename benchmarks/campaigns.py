@@ -1,4 +1,4 @@
-"""Campaigns with real processes: `python benchmarks/campaigns.py [kills] [cores] [draws] [sizes]`."""
+"""Real campaigns: `python benchmarks/campaigns.py [kills] [cores] [draws] [sizes]`."""
 
 import contextlib
 import math
@@ -134,7 +134,7 @@ def sizes():
             f'law = "{law}"\nsizes = [128]\nmethods = ["sdil"]\ndraws = 1\nepochs = 3'
         )
         print(
-            f"{law}, 32,768 edges: {measured(start('ladder', 'big.toml', f'--out={law}'))[1]:.2f} GB"
+            f"{law}, 32,768 edges: {measured(start('ladder', 'big.toml', '--out', law))[1]:.2f} GB"
         )
     code = "import clln; clln.solve(clln.lattice(512), 2.33, {0: 0, 131328: 0.45})"
     print(

@@ -192,6 +192,7 @@ if __name__ == "__main__":
         if all(word in name for word in sys.argv[1:]):
             first, second = best(ours), best(theirs)
             print(
-                f"| {name} | {1e3 * first:,.1f} | {other} | {1e3 * second:,.1f} | {first / second:.1f} |",
+                f"| {name} | {1e3 * first:,.1f} | {other} | {1e3 * second:,.1f} |",
+                f"{first / second:.1f} |",
                 flush=True,
             )

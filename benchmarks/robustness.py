@@ -1,4 +1,4 @@
-"""100,000 seeded hard solves, each checked without the engine: `python benchmarks/robustness.py`."""
+"""100,000 hard solves, each checked without the engine: `python benchmarks/robustness.py`."""
 
 import sys
 from pathlib import Path

@@ -4,7 +4,6 @@ import csv
 import difflib
 import io
 import itertools
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,9 +17,10 @@ from clln.spec import FloatArray, read_text
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 100
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+−-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+−-]?\d+)?", re.ASCII)
+_NOT_IN_NUMBERS = re.compile(r"[^0-9.,eE+\t-]")
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_THOUSANDS = re.compile(r"[+−-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def _key(name: str) -> str:
@@ -76,7 +76,7 @@ class Sheet:
                     f"{path}, line {line}: it has more cells than the header's {width}. If its "
                     "numbers have decimal commas, save the file with semicolons."
                 )
-            if list(map(_key, cells[:width])) == list(map(_key, header[:width])):
+            if cells[:width] == header[:width]:
                 raise InputError(f"{path}, line {line}: the header stands here again. Remove it.")
         rows = [(cells + [""] * width)[:width] for _, cells in records]
         return cls(path, header[:width], found, rows, [r[0] for r in records], delimiter, decimal)
@@ -131,46 +131,47 @@ class Sheet:
 
     def numbers(self, columns: Sequence[str], optional: bool = False) -> FloatArray:
         """As (row, column). An empty cell is an error, or NaN if `optional`; it is never zero."""
-        cells = {
-            name: [x.replace("−", "-") for x in self.texts(name, optional)] for name in columns
-        }
-        for column, texts in cells.items():
-            for row, text in enumerate(texts):
-                if text and not _NUMBER.fullmatch(text):
-                    self._refuse(row, column, f"is {text!r}. Write a plain number, with no unit")
-        self._check_decimal_mark(cells)
-        values = np.empty((len(self.rows), len(columns)))
+        cells = {name: self.texts(name, optional) for name in columns}
+        values, marks = np.empty((len(self.rows), len(columns))), set[str]()
         for number, column in enumerate(columns):
-            values[:, number] = [
-                float(x.replace(",", ".")) if x else math.nan for x in cells[column]
-            ]
+            text = "\t".join(cells[column]).replace("−", "-")
+            marks.update(mark for mark in ".," if mark in text)
+            plain = [cell or "nan" for cell in text.replace(",", ".").split("\t")]
+            try:
+                if _NOT_IN_NUMBERS.search(text):
+                    raise ValueError
+                values[:, number] = np.array(plain, dtype=np.float64).reshape(len(self.rows))
+            except ValueError:
+                row, cell = next(
+                    x for x in enumerate(cells[column]) if x[1] and not _NUMBER.fullmatch(x[1])
+                )
+                self._refuse(row, column, f"is {cell!r}. Write a plain number, with no unit")
             if np.isinf(values[:, number]).any():
                 self._refuse(int(np.isinf(values[:, number]).argmax()), column, "is too large")
+        self._check_decimal_mark(cells, marks)
         return values
 
-    def _check_decimal_mark(self, cells: Mapping[str, list[str]]) -> None:
+    def _check_decimal_mark(self, cells: Mapping[str, list[str]], marks: set[str]) -> None:
         """All numbers share one mark. 1,234 alone does not show whether it is one or a thousand."""
-        marked = [
-            (row, column, text, "," if "," in text else ".")
-            for column, texts in cells.items()
-            for row, text in enumerate(texts)
-            if "," in text or "." in text
-        ]
-        shown = (mark for *_, text, mark in marked if not _THOUSANDS.fullmatch(text))
+
+        def marked() -> Iterator[tuple[int, str, str, str]]:
+            for column, texts in cells.items():
+                for row, text in enumerate(texts):
+                    yield from ((row, column, text, mark) for mark in marks if mark in text)
+
+        shown = (mark for *_, text, mark in marked() if not _THOUSANDS.fullmatch(text))
         decimal = self.decimal or next(shown, "." if self.delimiter == "," else None)
-        for row, column, text, mark in marked:
-            if decimal is None:
-                problem = f"is {text!r}, where {mark!r} may mark decimals or thousands"
-                self._refuse(
-                    row, column, f"{problem}. If it marks decimals, set decimal = {mark!r}"
-                )
-            if mark != decimal:
-                self._refuse(
-                    row,
-                    column,
-                    f"is {text!r}, but the decimal mark is {decimal!r}. Use that throughout, with "
-                    "no marks between thousands, or set `decimal`",
-                )
+        if marks <= {decimal}:
+            return
+        row, column, text, mark = next(cell for cell in marked() if cell[3] != decimal)
+        if decimal is None:
+            problem = f"where {mark!r} may mark decimals or thousands. If decimals, set decimal = {mark!r}"
+        else:
+            problem = (
+                f"but the decimal mark is {decimal!r}. Use that throughout, with no marks between "
+                "thousands, or set `decimal`"
+            )
+        self._refuse(row, column, f"is {text!r}, {problem}")
 
     def _refuse(self, row: int, column: str, problem: str) -> NoReturn:
         raise InputError(f"{self.path}, line {self.lines[row]}: {column} {problem}.")
@@ -181,7 +182,7 @@ def _records(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
+            cells = list(map(str.strip, cells))
             if any(cells) and not (
                 cells[0].startswith("# ") or (cells[0] == "#" and len(cells) == 1)
             ):

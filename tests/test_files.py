@@ -180,7 +180,8 @@ def test_a_bad_task_file(old, new, message, tmp_path):
 
 
 def test_a_task_file_adds_parts(tmp_path):
-    more = 'source_resistance = { 5 = 20 }\nadd = [{ between = [0, "x"], kind = "diode" }, { between = ["x", 3] }]'
+    more = "source_resistance = { 5 = 20 }\n"
+    more += 'add = [{ between = [0, "x"], kind = "diode" }, { between = ["x", 3] }]'
     (tmp_path / "task.toml").write_text(
         built_in("tasks")["ring"].read_text().replace("size = 4", f"size = 4\n{more}")
     )

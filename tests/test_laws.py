@@ -124,6 +124,23 @@ def test_a_custom_law_runs_like_a_built_in(function, built_in):
     assert trained(function) == pytest.approx(trained(built_in), abs=1e-7)
 
 
+def test_the_documented_functions_keep_a_law_on_whole_vectors():
+    def potential(v):
+        smooth = np.exp(v) + np.log(1 + v) + np.log1p(v) + np.logaddexp(0, v) + np.tanh(v)
+        kinked = (
+            np.clip(v, 0.1, 0.3) + np.where(v > 0.2, v, 0.2) + max(v, 0.1) + np.sign(v) * abs(v)
+        )
+        return smooth + kinked + np.sqrt(1 + v) + np.square(v) + v**3 + (1 + v) ** 1.5
+
+    def function(gate, va, vb):
+        return 1e-5 * np.floor(gate) * (potential(va) - potential(vb))
+
+    law = laws.Custom(function=function)
+    assert law.kernel()[0].__name__ == "differenced"  # and not the lane-by-lane wrapper
+    solution = clln.solve(clln.lattice(4, law), GATES, SOURCES)
+    assert solution.edge_power.sum() == pytest.approx(solution.supplied_power, rel=1e-7)
+
+
 def test_a_custom_law_may_branch():
     def branching(gate, va, vb):
         over, drop = gate - 0.7 - min(va, vb), abs(va - vb)

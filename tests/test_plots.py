@@ -75,6 +75,14 @@ def test_an_animation_ends_at_the_final_gates(result, tmp_path):
     assert set(ax.collections[0].get_array().tolist()) == set(result["gates"].values.ravel())
 
 
+def test_the_sliders_redraw(result):
+    sliders, picture = plot.explore(NETWORK, result).children
+    before = bytes(picture.value)
+    sliders.children[1].value = 0
+    assert before[:4] == b"\x89PNG"
+    assert bytes(picture.value) != before
+
+
 def test_names_stay_text_in_jupyter_and_in_plots():
     network = clln.Network.from_networkx(nx.Graph([("<script>", r"$\bad$"), (r"$\bad$", "c")]))
     task = clln.tasks.allostery({"<script>": 0.1}, {"c": 0.1}, name="<script>")

@@ -104,7 +104,7 @@ def test_a_schedule_follows_the_twin():
         np.linalg.norm(switches[3] - switches[2]), abs=1e-8
     )
     assert result["combined_loss"].item() == pytest.approx(np.mean(losses[2:]))
-    with pytest.raises(clln.InputError, match="try pulse = 0.002"):
+    with pytest.raises(clln.InputError, match=r"try pulse = 0\.002"):
         clln.train(NETWORK, schedule, pulse=0.01)
 
 

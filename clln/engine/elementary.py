@@ -88,14 +88,15 @@ def log_add_exp(x: Lanes, y: Lanes) -> Lanes:
     return max(x, y) + log1p(exp(-abs(x - y)))
 
 
-# Numba compares the annotations of `choose` with those of the lambda, so it has none.
-@no_type_check
+@no_type_check  # Numba compares the annotations of a chooser with those of what it returns
 def _serve(functions, on_lanes):
-    def choose(*args):
-        return (lambda *args: on_lanes(*args)) if lanes in args else None
-
+    chooser = {
+        1: lambda x: (lambda x: on_lanes(x)) if x == lanes else None,
+        2: lambda x, y: (lambda x, y: on_lanes(x, y)) if lanes in (x, y) else None,
+        3: lambda x, y, z: (lambda x, y, z: on_lanes(x, y, z)) if x == lanes else None,
+    }[on_lanes.py_func.__code__.co_argcount]
     for function in functions:
-        overload(function, jit_options={"forceinline": True, "_nrt": False})(choose)
+        overload(function, jit_options={"forceinline": True, "_nrt": False})(chooser)
 
 
 _serve((np.exp, math.exp), exp)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from clln.circuit.network import Network
 from clln.errors import InputError
 from clln.learning.stored import check_network, one_run, traced
-from clln.plot.canvas import Page, axes_or_new
+from clln.plot.canvas import Page, axes_or_new, rendered
 from clln.plot.circuit import network
 from clln.plot.training import edge_rates, gate_traces
 from clln.tasks.task import Task
@@ -76,19 +76,21 @@ def explore(net: Network, result: xr.Dataset, *, task: Task | None = None) -> An
     """`edge_view` in Jupyter, with sliders for the edge and the time."""
     try:
         import ipywidgets
-        from IPython.display import display
     except ImportError:
         raise InputError("The sliders need the `notebooks` extra: pip install ipywidgets") from None
     run = one_run(result)
     gates = traced(run, "gates").values
 
-    def show(edge: int, time: int) -> None:
-        display(edge_view(net, run, edge, time, task=task))
+    def slider(name: str, value: int, count: int) -> Any:
+        return ipywidgets.IntSlider(value, 0, count - 1, description=name, continuous_update=False)
 
-    def slider(value: int, count: int) -> Any:
-        return ipywidgets.IntSlider(value, 0, count - 1, continuous_update=False)
+    edge = slider("edge", int(np.nanargmax(np.ptp(gates, axis=0))), gates.shape[1])
+    time, picture = slider("time", len(gates) - 1, len(gates)), ipywidgets.Image(format="png")
 
-    restless = int(np.nanargmax(np.ptp(gates, axis=0)))
-    return ipywidgets.interactive(
-        show, edge=slider(restless, gates.shape[1]), time=slider(len(gates) - 1, len(gates))
-    )
+    def draw(change: Any = None) -> None:
+        picture.value = rendered(edge_view(net, run, edge.value, time.value, task=task), "png", 90)
+
+    edge.observe(draw, "value")
+    time.observe(draw, "value")
+    draw()
+    return ipywidgets.VBox([ipywidgets.HBox([edge, time]), picture])
