@@ -156,6 +156,15 @@ def test_runs_that_finish_early_ignore_their_neighbours():
         )
 
 
+def test_a_run_may_first_learn_from_a_sample_long_after_its_neighbours():
+    """Its lane of that sample's factor is then still empty."""
+    network, tasks = clln.lattice(4), clln.tasks.ring_panel()[16:24]
+    options = {"gates": clln.RandomGates(mean=3, spread=1), "device": FLAWED, "epochs": 30}
+    together = clln.train(network, tasks, **options)
+    assert not together["failed"].any()
+    xr.testing.assert_equal(clln.train(network, tasks[3], **options), together.isel(task=[3]))
+
+
 def test_methods_share_draws_and_seeds_differ():
     def start(**options):
         return clln.train(clln.lattice(4), RING, epochs=0, draws=50, **options)["gates"].values

@@ -112,7 +112,8 @@ def _iterate(
                 break
         # All lanes pay for a factorization, so they ask for one at the same moments.
         particular = (iteration == 0 and renew) or iteration >= _PATIENCE
-        stale = pending & (drift > (_LEAST_DRIFT if particular else _MOST_DRIFT))
+        fresh = drift <= (_LEAST_DRIFT if particular else _MOST_DRIFT)  # NaN in an unused lane
+        stale = pending & ~fresh
         if any_lane(stale):
             _refresh(copy, slot, stale)
             drift = np.where(stale, 0.0, drift)
