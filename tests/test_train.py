@@ -165,6 +165,15 @@ def test_a_run_may_first_learn_from_a_sample_long_after_its_neighbours():
     xr.testing.assert_equal(clln.train(network, tasks[3], **options), together.isel(task=[3]))
 
 
+@pytest.mark.parametrize("pulse", [25e-6, 1e-3, 30e-3])
+def test_warm_starts_are_as_accurate_as_cold_ones(pulse):
+    """The bias drives gates to a rail at which edges saturate and are cut off."""
+    network, device = clln.lattice(8), NOMINAL.replace(lowest_gate=0.6)
+    result = clln.train(network, RING, device=device, pulse=pulse, epochs=700, draws=16)
+    cold = clln.analysis.predict(network, RING, result["gates"])
+    assert abs(result["outputs"].values - cold).max() < 1e-9
+
+
 def test_methods_share_draws_and_seeds_differ():
     def start(**options):
         return clln.train(clln.lattice(4), RING, epochs=0, draws=50, **options)["gates"].values
