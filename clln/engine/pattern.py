@@ -8,7 +8,7 @@ from scipy import sparse
 from clln.engine.memory import IntArray, Ints, Struct
 from clln.engine.ordering import fill_reducing_order, filled_columns
 
-PANEL_WIDTH = 32
+PANEL_WIDTH = 16
 
 
 class Pattern(Struct):

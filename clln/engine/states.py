@@ -17,7 +17,7 @@ from clln.engine.newton import Copy, factor_in, settle, slot_of, sweep
 FREE, CLAMPED, RESTING, OPPOSITE = range(4)
 _PHASES = 4
 _FACTOR_BYTES = 2**29
-_HISTORY_BYTES = 2**26
+_HISTORY_BYTES = 2**27
 _MOST_SLOTS = 64  # with more samples, a factor is stale before its sample comes round again
 
 
