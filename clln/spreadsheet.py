@@ -5,7 +5,8 @@ import difflib
 import io
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -16,14 +17,15 @@ from clln.errors import InputError, listed
 from clln.spec import FloatArray, read_text
 
 _DELIMITERS = ",;\t|"
+_END = "\uffff"  # a last row, which an open quotation swallows along with all others
 _TITLE_LINES = 100
 _NUMBER = re.compile(r"[+−-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+−-]?\d+)?", re.ASCII)
 _NOT_IN_NUMBERS = re.compile(r"[^0-9.,eE+\t-]")
-_MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
+_MISSING = re.compile(r"NA|(?i:#?n/a|nan|null|<na>|\?|#[a-z/0]+[!?])")
 _THOUSANDS = re.compile(r"[+−-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def _key(name: str) -> str:
+def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
@@ -46,15 +48,18 @@ class Sheet:
             raise InputError(f"decimal = {decimal!r} is not valid. Use '.' or ','.")
         choices: list[Any] = [wanted] if isinstance(wanted[0], str) else list(wanted)
         text, nearest = read_text(path), (0, list[str]())
-        for delimiter in _DELIMITERS:
-            records = _records(path, text, delimiter)
+        # NumPy's savetxt writes the header as a comment.
+        for body, delimiter in itertools.product([text, text.removeprefix("# ")], _DELIMITERS):
+            records = _records(path, body, delimiter)
             for _, cells in itertools.islice(records, _TITLE_LINES):
                 for names in choices:
-                    matches = len(set(map(_key, names)) & set(map(_key, cells)))
-                    if matches == len(set(map(_key, names))):
+                    matches = len(set(map(column_key, names)) & set(map(column_key, cells)))
+                    if matches == len(set(map(column_key, names))):
                         return cls._from(path, cells, names, list(records), delimiter, decimal)
                     nearest = max(nearest, (matches, cells), key=lambda x: (x[0], len(x[1])))
-        seen = f" The nearest line has {listed(nearest[1])}." if nearest[1] else ""
+        seen = (
+            f" The nearest line has {listed(nearest[1])}." if nearest[0] or nearest[1][1:] else ""
+        )
         raise InputError(f"{path} has no header with the columns {listed(choices[0])}.{seen}")
 
     @classmethod
@@ -67,6 +72,9 @@ class Sheet:
         delimiter: str,
         decimal: str | None,
     ) -> Self:
+        line, last = records.pop() if records else (1, [])
+        if last != [_END]:
+            raise InputError(f"{path}: a quotation mark from line {line} on is never closed.")
         if not records:
             raise InputError(f"{path} has a header but no rows.")
         width = max(number for number, name in enumerate(header) if name) + 1
@@ -82,23 +90,14 @@ class Sheet:
         return cls(path, header[:width], found, rows, [r[0] for r in records], delimiter, decimal)
 
     def __contains__(self, column: str) -> bool:
-        return _key(column) in map(_key, self.header)
-
-    def refuse_near_misses(self, optional: Sequence[str], synonyms: Mapping[str, str]) -> None:
-        """An optional column that is misspelt, or carries a unit, would be passed over silently."""
-        for name in self.header:
-            key = _key(name)
-            stem = re.split(r"[_(\[/]", key)[0]
-            close = difflib.get_close_matches(key, optional, cutoff=0.8)
-            meant = synonyms.get(stem) or next((x for x in optional if key.startswith(x)), None)
-            if key not in optional and (meant := meant or next(iter(close), None)):
-                raise InputError(
-                    f"{self.path}: the column {name!r} would not be read. Name it {meant!r}, with "
-                    "values in SI units, or give it a name that is clearly different."
-                )
+        return column_key(column) in map(column_key, self.header)
 
     def texts(self, column: str, optional: bool = False) -> list[str]:
-        places = [number for number, name in enumerate(self.header) if _key(name) == _key(column)]
+        places = [
+            number
+            for number, name in enumerate(self.header)
+            if column_key(name) == column_key(column)
+        ]
         if len(places) != 1:
             raise InputError(f"{self.path} has {len(places)} columns named {column!r}. Keep one.")
         cells = [row[places[0]] for row in self.rows]
@@ -111,7 +110,12 @@ class Sheet:
         cells, spellings = list(map(self.texts, columns)), dict[str, str]()
         for column, texts in zip(columns, cells, strict=True):
             for row, text in enumerate(texts):
-                if (other := spellings.setdefault(text.casefold(), text)) != text:
+                if _MISSING.fullmatch(text):
+                    self._refuse(
+                        row, column, f"is {text!r}, a missing value. Fill it in, or remove the row"
+                    )
+                look = unicodedata.normalize("NFKC", text).casefold()
+                if (other := spellings.setdefault(look, text)) != text:
                     self._refuse(
                         row,
                         column,
@@ -122,11 +126,6 @@ class Sheet:
     def classes(self, column: str) -> list[str] | FloatArray:
         """As numbers if all are, so that they sort as numbers."""
         [cells] = self.names(column)
-        for row, text in enumerate(cells):
-            if text.casefold() in _MISSING:
-                self._refuse(
-                    row, column, f"is {text!r}, a missing value. Fill it in, or remove the row"
-                )
         return self.numbers([column])[:, 0] if all(map(_NUMBER.fullmatch, cells)) else cells
 
     def numbers(self, columns: Sequence[str], optional: bool = False) -> FloatArray:
@@ -165,7 +164,10 @@ class Sheet:
             return
         row, column, text, mark = next(cell for cell in marked() if cell[3] != decimal)
         if decimal is None:
-            problem = f"where {mark!r} may mark decimals or thousands. If decimals, set decimal = {mark!r}"
+            problem = (
+                f"where {mark!r} may mark decimals or thousands. "
+                f"If decimals, set decimal = {mark!r}"
+            )
         else:
             problem = (
                 f"but the decimal mark is {decimal!r}. Use that throughout, with no marks between "
@@ -177,15 +179,33 @@ class Sheet:
         raise InputError(f"{self.path}, line {self.lines[row]}: {column} {problem}.")
 
 
+def refuse_near_misses(
+    what: str, names: Iterable[str], optional: Sequence[str], synonyms: Mapping[str, str]
+) -> None:
+    """An optional name that is misspelt, or carries a unit, would be passed over silently."""
+    for name in names:
+        key = column_key(name)
+        stem = re.split(r"[_(\[/]", key)[0]
+        close = difflib.get_close_matches(key, optional, cutoff=0.8)
+        meant = synonyms.get(stem) or next((x for x in optional if key.startswith(x)), None)
+        if key not in optional and (meant := meant or next(iter(close), None)):
+            raise InputError(
+                f"{what} {name!r} would not be read. Name it {meant!r}, with values in SI units, "
+                "or give it a name that is clearly different."
+            )
+
+
 def _records(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Line numbers and cells, without blank rows and comments."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=delimiter, skipinitialspace=True)
+    line = 1
     try:
         for cells in reader:
             cells = list(map(str.strip, cells))
             if any(cells) and not (
                 cells[0].startswith("# ") or (cells[0] == "#" and len(cells) == 1)
             ):
-                yield reader.line_num, cells
+                yield line, cells
+            line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Save it as CSV.") from None

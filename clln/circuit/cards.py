@@ -39,6 +39,8 @@ def _choose(text: str, name: str | None) -> str:
         raise InputError(f"it holds the models {listed(names)}. Choose one with `name`.")
     if name is not None and name.lower() not in names:
         raise InputError(f"it has no NMOS model {name!r}. {remedy_for(name, names)}")
+    if name is not None and names.count(name.lower()) > 1:
+        raise InputError(f"it defines {name!r} more than once, as for corners. Keep one.")
     return cards[0 if name is None else names.index(name.lower())][1]
 
 

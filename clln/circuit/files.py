@@ -1,6 +1,9 @@
 """A network's fields, from a networkx graph, GraphML or a CSV edge list."""
 
+import math
+import re
 from collections.abc import Hashable, Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -10,10 +13,12 @@ import numpy as np
 from clln.circuit.elements import FIXED, Diode, Fixed
 from clln.errors import InputError, remedy_for
 from clln.spec import Place, beside_file
-from clln.spreadsheet import Sheet
+from clln.spreadsheet import Sheet, column_key, refuse_near_misses
 
 _VALUES = ("resistance", *Diode.model_fields)
 _KINDS = ("learning", *FIXED)
+_SYNONYMS = {"type": "kind", "r": "resistance", "ohms": "resistance"}
+_WHOLE = re.compile(r"(0|[1-9]\d{0,30})(\.0+)?|\d(\.\d+)?[eE]\+0\d", re.ASCII)
 _END_COLUMNS = [("source", "target"), ("from", "to"), ("a", "b"), ("node1", "node2")]
 
 
@@ -25,6 +30,8 @@ def read(file: Place, decimal: str | None) -> dict[str, Any]:
 def from_graph(graph: Any) -> dict[str, Any]:
     if not hasattr(graph, "is_directed"):
         raise InputError(f"graph is a {type(graph).__name__}. Give a networkx graph.")
+    names = dict.fromkeys(str(name) for *_, data in graph.edges(data=True) for name in data)
+    refuse_near_misses("The edge attribute", names, [*_VALUES, "kind"], _SYNONYMS)
     index = {name: number for number, name in enumerate(graph.nodes)}
     edges: list[tuple[int, int]] = []
     fixed = {}
@@ -60,7 +67,11 @@ def _are_points(values: Sequence[Any]) -> bool:
 
 
 def _part(place: str, attributes: Mapping[Any, Any]) -> Fixed | None:
-    attributes = {str(key).lower(): value for key, value in attributes.items()}
+    attributes = {
+        column_key(str(key)): value
+        for key, value in attributes.items()
+        if not (isinstance(value, float) and math.isnan(value))  # an empty cell
+    }
     values = {name: attributes[name] for name in _VALUES if name in attributes}
     implied = "resistor" if "resistance" in values else "diode" if values else "learning"
     kind = str(attributes.get("kind") or implied).lower()
@@ -86,24 +97,26 @@ def _graphml(path: Path) -> dict[str, Any]:
 
 def _csv(path: Path, decimal: str | None) -> dict[str, Any]:
     sheet = Sheet.read(path, _END_COLUMNS, decimal)
-    sheet.refuse_near_misses(
-        [*_VALUES, "kind"], {"type": "kind", "r": "resistance", "ohms": "resistance"}
-    )
-    ends = list(zip(*sheet.names(*sheet.found), strict=True))
-    index = {name: n for n, name in enumerate(dict.fromkeys(x for pair in ends for x in pair))}
+    refuse_near_misses(f"{path}: the column", sheet.header, [*_VALUES, "kind"], _SYNONYMS)
+    nodes = _typed([name for pair in zip(*sheet.names(*sheet.found), strict=True) for name in pair])
+    index = {name: number for number, name in enumerate(dict.fromkeys(nodes))}
+    edges = np.array([index[name] for name in nodes]).reshape(-1, 2)
     names = [name for name in _VALUES if name in sheet]
     values = sheet.numbers(names, optional=True)
-    kinds = sheet.texts("kind", optional=True) if "kind" in sheet else [""] * len(ends)
+    kinds = sheet.texts("kind", optional=True) if "kind" in sheet else [""] * len(edges)
     fixed = {}
     for edge, (line, kind, row) in enumerate(zip(sheet.lines, kinds, values.tolist(), strict=True)):
-        given = {name: value for name, value in zip(names, row, strict=True) if value == value}
+        given = dict(zip(names, row, strict=True))
         if part := _part(f"{path}, line {line}", {"kind": kind, **given}):
             fixed[edge] = part
-    edges = np.array([(index[first], index[second]) for first, second in ends])
-    return {"nodes": _typed(list(index)), "edges": edges, "fixed": fixed}
+    return {"nodes": tuple(index), "edges": edges, "fixed": fixed}
 
 
 def _typed(names: Sequence[str]) -> tuple[Hashable, ...]:
-    """Whole numbers, if every name is one."""
-    numbers = all(name.isdecimal() and str(int(name)) == name for name in names)
-    return tuple(map(int, names) if numbers else names)
+    """Whole numbers, if every name is one, also as pandas and NumPy write floats."""
+    distinct = set(names)
+    if all(map(_WHOLE.fullmatch, distinct)):
+        numbers = {name: Decimal(name) for name in distinct}
+        if all(number == int(number) for number in numbers.values()):
+            return tuple(int(numbers[name]) for name in names)
+    return tuple(names)
