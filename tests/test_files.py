@@ -29,6 +29,7 @@ AS_SAVED = {
     "capitals": lambda text: text.split("\n")[0].upper() + text[text.index("\n") :],
     "blank rows": lambda text: text.replace("\n", "\n\n,,\n"),
     "title": lambda text: 'My data; "first" try, 2026\n\n' + text,
+    "savetxt": lambda text: "# " + text,
     "spaces": lambda text: text.replace(",", " , "),
     "empty columns": lambda text: "".join(f",{line},\n" for line in text.splitlines()),
 }
@@ -71,6 +72,7 @@ def test_csv_files_as_people_save_them(saved, tmp_path):
         ("x;y;kind\n1,5;2.000;a\n3;4;b\n", "the decimal mark is ','"),
         ('x,y,kind\n"1,250",2,a\n3,4,b\n', r"the decimal mark is '\.'"),
         ("x,y,kind\n", "no rows"),
+        ('x,y,kind,note\n1,2,a,\n3,4,b,"5 inch\n5,6,a,\n', "from line 3 on is never closed"),
     ],
 )
 def test_a_doubtful_table_names_its_cause(text, message, tmp_path):
@@ -96,6 +98,8 @@ def test_scaling_uses_the_training_samples_alone(tmp_path):
         (EDGES + "out,out,\n", "joins node 'out' to itself"),
         (EDGES + "Out,in,\n", "Spell them alike"),
         (EDGES + "out,,\n", "target is missing"),
+        (EDGES + "out,#REF!,\n", "a missing value"),
+        (EDGES + "caf\u00e9,cafe\u0301,\n", "Spell them alike"),
         (EDGES + "a,b,0\n", "line 6: resistance = 0"),
         (EDGES.replace("resistance", "resistance (kOhm)"), "would not be read"),
         (EDGES.replace("resistance", "resistence"), "would not be read"),
@@ -106,6 +110,38 @@ def test_scaling_uses_the_training_samples_alone(tmp_path):
 def test_a_doubtful_edge_list_names_its_cause(text, message, tmp_path):
     with pytest.raises(clln.InputError, match=message):
         network_from(tmp_path, text)
+
+
+def test_whole_numbers_name_nodes_however_they_are_written(tmp_path):
+    network = network_from(tmp_path, "from,to\n0,1.0\n1,1.200000e+01\n12,0.0\n")
+    assert (network.nodes, network.edges.tolist()) == ((0, 1, 12), [[0, 1], [1, 2], [2, 0]])
+    assert network_from(tmp_path, "from,to\n1.0,1.1\n1.1,1.10\n").nodes == ("1.0", "1.1", "1.10")
+    assert network_from(tmp_path, "from,to\nnA,nB\n").nodes == ("nA", "nB")
+
+
+def test_a_graphs_attributes_are_read_like_columns():
+    empty = {"kind": np.nan, "resistance": np.nan}  # as from a pandas edge list
+    graph = nx.Graph([(0, 1, empty), (1, 2, empty | {"resistance": 5.0})])
+    assert clln.Network.from_networkx(graph).fixed == {1: clln.laws.Resistor(resistance=5)}
+    with pytest.raises(clln.InputError, match="'resistance_ohm' would not be read"):
+        clln.Network.from_networkx(nx.Graph([(0, 1, {"resistance_ohm": 5.0})]))
+
+
+def test_lattice_tasks_find_their_terminals_by_name():
+    lattice, task = clln.lattice(4), clln.tasks.ring()
+    expected = clln.analysis.predict(lattice, task, 2.0)
+    shuffled = nx.Graph(np.random.default_rng(0).permutation(lattice.edges).tolist())
+    for graph in (shuffled, nx.relabel_nodes(shuffled, lambda node: divmod(node, 4))):
+        found = clln.analysis.predict(clln.Network.from_networkx(graph), task, 2.0)
+        assert found == pytest.approx(expected, abs=1e-8)
+    with pytest.raises(clln.InputError, match="do not say where they lie"):
+        task.terminals(clln.Network.from_networkx(nx.grid_2d_graph(2, 8)))
+
+
+def test_an_allostery_file_takes_the_functions_arguments():
+    keys = {"sources": {"0": 0.4}, "targets": {"5": 0.2}, "tolerance": 1e-3, "name": "mine"}
+    task = clln.Experiment(network={"size": 4}, task={"kind": "allostery", **keys}).task
+    assert (task.margin, task.name) == (1e-3, "mine")
 
 
 def test_graphml_keeps_names_parts_and_a_diodes_direction(tmp_path):

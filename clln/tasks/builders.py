@@ -59,10 +59,13 @@ def classification(
     given, outputs = np.asarray(labels), _nodes("outputs", outputs)
     if given.ndim != 1:
         raise InputError(f"labels has shape {given.shape}. Give one class for each sample.")
-    for row, label in enumerate(np.asarray(labels, dtype=object)):
+    for row, label in enumerate(np.ma.asarray(labels, dtype=object).tolist()):
         if label is None or str(label) in ("", "nan", "<NA>"):
             raise InputError(f"labels[{row}] is missing. Fill it in, or remove the sample.")
-    classes, numbers = np.unique(given, return_inverse=True)
+    try:
+        classes, numbers = np.unique(given, return_inverse=True)
+    except TypeError:
+        raise InputError("labels cannot be sorted. Give all text, or all numbers.") from None
     binary = len(classes) == 2 and len(outputs) == 1
     if len(classes) < 2 or not (binary or len(classes) == len(outputs)):
         raise InputError(
@@ -88,6 +91,7 @@ def allostery(
     name: str = "allostery",
 ) -> Task:
     """One pattern of source voltages is to give one pattern of output voltages."""
+    sources, targets = _by_node("sources", sources), _by_node("targets", targets)
     return regression(
         [list(sources.values())],
         [list(targets.values())],
@@ -100,6 +104,7 @@ def allostery(
 
 def alternate(tasks: Sequence[Task], period: float, *, name: str | None = None) -> Task:
     """A schedule: each task in turn, for an equal share of `period` seconds. That is one epoch."""
+    tasks = list(tasks) if np.iterable(tasks) else []
     if len(tasks) < 2 or not all(isinstance(task, Task) and not task.phases for task in tasks):
         raise InputError("alternate takes a list of two or more tasks, none of them a schedule.")
     if not finite_array("period", period) > 0:
@@ -133,9 +138,15 @@ def alternate(tasks: Sequence[Task], period: float, *, name: str | None = None) 
 
 
 def _nodes(what: str, nodes: Any) -> tuple[Any, ...]:
-    if isinstance(nodes, str | Mapping) or not np.iterable(nodes):
-        raise InputError(f"{what} = {nodes!r} is not valid. Give a list of nodes.")
+    if isinstance(nodes, str | Mapping | set | frozenset) or not np.iterable(nodes):
+        raise InputError(f"{what} = {nodes!r} is not valid. Give a list of nodes, in order.")
     return tuple(nodes.tolist() if isinstance(nodes, np.ndarray) else nodes)
+
+
+def _by_node(what: str, volts: Any) -> dict[Hashable, float]:
+    if not hasattr(volts, "items"):  # as a dict and a pandas Series have
+        raise InputError(f"{what} must map nodes to volts, such as {{0: 0.4, 5: 0.0}}.")
+    return dict(volts.items())
 
 
 def _columns(what: str, values: ArrayLike) -> FloatArray:
@@ -149,7 +160,7 @@ def _driven(
     varying, sources, constants = (
         _columns("inputs", inputs),
         _nodes("sources", sources),
-        constants or {},
+        {} if constants is None else _by_node("constants", constants),
     )
     if varying.shape[1:] != (len(sources),):
         raise InputError(

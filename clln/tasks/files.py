@@ -84,9 +84,12 @@ def _scaled(values: Any, span: Span | None, training: Any) -> FloatArray | Any:
 
 @checked
 def _allostery(
-    sources: dict[str, Real], targets: dict[str, Real], margin: Positive | None = None
+    sources: dict[str, Real],
+    targets: dict[str, Real],
+    tolerance: Positive | None = None,
+    name: str = "allostery",
 ) -> Task:
-    return builders.allostery(sources, targets, tolerance=margin)  # type: ignore[arg-type]
+    return builders.allostery(sources, targets, tolerance=tolerance, name=name)  # type: ignore[arg-type]
 
 
 @checked

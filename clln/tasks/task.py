@@ -5,6 +5,7 @@ import html
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -43,7 +44,18 @@ class Site:
             )
         if self.row not in range(4) or self.column not in range(4):
             raise InputError(f"{self!r} is off the lattice. Give a row and a column from 0 to 3.")
-        return self.row * rows // 4 * columns + self.column * columns // 4
+        index = self.row * rows // 4 * columns + self.column * columns // 4
+        if network.grid:
+            return index
+        # A graph or a file lists its nodes in any order, so only their names can place them.
+        pairs = [divmod(number, side) for number in range(side**2)]
+        for names in (range(side**2), pairs, list(map(str, pairs))):
+            if set(network.nodes) == set(names):
+                return network.index(names[index])
+        raise InputError(
+            f"Task {task} has its terminals on a lattice, and the nodes {listed(network.nodes)} do "
+            f"not say where they lie. Name them 0 to {side**2 - 1} row by row, or (row, column)."
+        )
 
 
 @dataclass(frozen=True)
@@ -85,8 +97,8 @@ class Task:
             raise InputError(f"Unknown goal {self.goal!r}. {remedy_for(self.goal, get_args(Goal))}")
         if not self.outputs:
             raise InputError("outputs is empty. Give at least one node.")
-        if not finite_array("margin", self.margin) > 0:
-            raise InputError(f"margin = {self.margin} is not valid: it must be above 0 V.")
+        if np.ndim(self.margin) or not finite_array("margin", self.margin) > 0:
+            raise InputError(f"margin = {self.margin} is not valid: give one number above 0 V.")
         inputs, labels = finite_array("inputs", self.inputs), finite_array("labels", self.labels)
         samples = max(len(inputs), 1) if inputs.ndim else 1
         for what, array, column, width in [
@@ -141,6 +153,12 @@ class Task:
             if isinstance(output, tuple) and len(output) == 2 and output not in network:
                 output = Difference(*output)
             if isinstance(output, Difference):
+                ends = output.plus, output.minus
+                if ends in network and not all(end in network.nodes for end in ends):
+                    raise InputError(
+                        f"The output {list(ends)} is two nodes, but the network has one named "
+                        f"{ends}. Write that as a tuple, or give two nodes by name."
+                    )
                 return [index(output.plus), index(output.minus)]
             return [index(output), -1]
 
@@ -174,6 +192,8 @@ def split_order(
     labels: FloatArray, stratified: bool, test_fraction: float, seed: int
 ) -> tuple[IntArray, int]:
     """An order of the samples that puts the test ones last, and their number."""
+    if not isinstance(seed, Integral):
+        raise InputError(f"seed = {seed!r} is not valid. Give a whole number.")
     count = len(labels)
     held = math.ceil(round(float(finite_array("test_fraction", test_fraction)) * count, 9))
     if not 0 < held < count:
