@@ -104,7 +104,9 @@ def choose(
     if isinstance(value, kind):
         return value
     fields = dict(value) if isinstance(value, Mapping) else {"kind": value}
-    value = fields.pop("kind", None)
+    if "kind" not in fields:
+        raise InputError(f"The {what} needs a `kind`. Choose from {', '.join(shorthands)}.")
+    value = fields.pop("kind")
     if isinstance(value, str) and value in shorthands:
         return shorthands[value](**fields)
     raise InputError(f"Unknown {what} {reprlib.repr(value)}. {remedy_for(value, shorthands)}")

@@ -9,7 +9,7 @@ from clln.analysis.sensitivity import gradient
 from clln.circuit.network import Network
 from clln.errors import InputError
 from clln.learning.job import panel
-from clln.learning.stored import as_runs, check_network, device_of, mismatch_of, traced
+from clln.learning.stored import as_runs, check_network, device_of, mismatch_of, seeded_by, traced
 from clln.tasks.task import Task
 
 
@@ -37,6 +37,7 @@ def alignment(network: Network, tasks: Task | Sequence[Task], result: xr.Dataset
     check_network(runs, network)
     gates = traced(runs, "gates")
     descent = xr.full_like(gates, np.nan)
+    seeded_by(runs)
     for row, name in enumerate(runs["task"].values.tolist()):
         if name not in by_name:
             raise InputError(f"The result holds the task {name}. Pass it in `tasks`.")
@@ -59,4 +60,4 @@ def alignment(network: Network, tasks: Task | Sequence[Task], result: xr.Dataset
             for name, update in updates.items()
         }
     )
-    return cosines.squeeze([dim for dim in ("task", "draw") if dim not in result.dims])
+    return cosines.squeeze([dim for dim in ("task", "draw", "time") if dim not in result.dims])

@@ -27,6 +27,8 @@ def states(
 
     Arrays are (..., sample, node or edge), after any leading axes of `gates`.
     """
+    if not isinstance(task, Task):
+        raise InputError(f"task is a {type(task).__name__}. Give one task, after the network.")
     sources, outputs = task.terminals(network)
     volts = task.inputs if inputs is None else finite_array("inputs", inputs)
     if volts.shape[1:] != (len(sources),):
@@ -57,15 +59,24 @@ def predict(
 
 
 def inference_energy(
-    network: Network, task: Task, gates: ArrayLike, duration: float | None = None
+    network: Network,
+    task: Task,
+    gates: ArrayLike,
+    duration: float | None = None,
+    mismatch: ArrayLike | None = None,
 ) -> FloatArray:
     """Joules that the sources supply for each sample, shown for one read period by default."""
     seconds = Device().read_period if duration is None else finite_array("duration", duration)
-    return states(network, task, gates).supplied_power * seconds
+    return states(network, task, gates, None, mismatch).supplied_power * seconds
 
 
 def effective_conductance(
-    network: Network, gates: ArrayLike, first: Hashable, second: Hashable, level: float = 0.0
+    network: Network,
+    gates: ArrayLike,
+    first: Hashable,
+    second: Hashable,
+    level: float = 0.0,
+    mismatch: ArrayLike | None = None,
 ) -> FloatArray:
     """Siemens between two nodes, for a small signal about `level` volts, with all others free."""
     if network.index(first) == network.index(second):
@@ -73,4 +84,4 @@ def effective_conductance(
     stiff = network.replace(source_resistance={}) if network.source_resistance else network
     sources = {first: level + _SMALL_SIGNAL / 2, second: level - _SMALL_SIGNAL / 2}
     # Power is stationary at the solution, so the solver's own error hardly enters.
-    return solve(stiff, gates, sources).edge_power.sum(axis=-1) / _SMALL_SIGNAL**2
+    return solve(stiff, gates, sources, mismatch).edge_power.sum(axis=-1) / _SMALL_SIGNAL**2

@@ -86,6 +86,9 @@ class Network:
 
     def with_edge(self, first: Hashable, second: Hashable, part: Fixed | None = None) -> "Network":
         """A copy with one more edge, last in order. A name that is new adds a node."""
+        for node in (first, second):
+            if not isinstance(node, Hashable):
+                raise InputError(f"{node!r} cannot name a node. Use a number, text or a tuple.")
         added = [node for node in dict.fromkeys([first, second]) if node not in self._indices]
         count = len(self.nodes)
         ends = [count + added.index(n) if n in added else self.index(n) for n in (first, second)]
@@ -100,6 +103,8 @@ class Network:
         """A copy whose sources drive through a resistance: one for all, or by node name."""
         if isinstance(ohms, Mapping):
             return self.replace(source_resistance={self.index(n): r for n, r in ohms.items()})
+        if np.ndim(ohms):
+            raise InputError("Give one source resistance for all, or a dict of them by node.")
         return self.replace(source_resistance=dict.fromkeys(range(len(self.nodes)), ohms))
 
     @functools.cached_property

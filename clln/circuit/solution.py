@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from clln.circuit.elements import Response
 from clln.circuit.network import Network
@@ -60,8 +61,13 @@ class Solution:
     @property
     def source_currents(self) -> FloatArray:
         """Amperes out of each source."""
-        touching = self.wiring.ends[:, :, None] == self.wiring.driven
-        return self.response[0] @ (touching[:, 0] * 1.0 - touching[:, 1])
+        ends, currents = self.wiring.ends, self.response[0]
+        entries = np.tile([1.0, -1.0], len(ends)), (ends.ravel(), np.arange(ends.size) // 2)
+        leaving = (
+            sparse.csr_array(entries, (self.all_voltages.shape[-1], len(ends)))[self.wiring.driven]
+            @ currents.reshape(-1, len(ends)).T
+        )
+        return leaving.T.reshape(*currents.shape[:-1], len(self.wiring.driven))
 
     @property
     def supplied_power(self) -> FloatArray:
@@ -110,6 +116,8 @@ def solve(
     Leading axes of `gates` broadcast against arrays of source voltages, to solve many at once.
     `mismatch` gives each learning edge a shift of its threshold and a factor on its strength.
     """
+    if not isinstance(network, Network):
+        raise InputError(f"network is a {type(network).__name__}. Use clln.Network.from_networkx.")
     if not isinstance(sources, Mapping):
         raise InputError("sources must map nodes to volts, such as {0: 0.4, 5: 0.0}.")
     volts = [finite_array(f"sources[{node!r}]", value) for node, value in sources.items()]

@@ -1,7 +1,6 @@
 """Ready-made networks. Their nodes are named 0, 1, 2 and so on."""
 
 import itertools
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -37,7 +36,7 @@ def lattice(
 
 
 @checked
-def layered(sizes: Annotated[Sequence[Count], Field(min_length=2)], law: Any = "mosfet") -> Network:
+def layered(sizes: Annotated[list[Count], Field(min_length=2)], law: Any = "mosfet") -> Network:
     """Layers of nodes, numbered in turn, each joined in full to the next."""
     check_size(sum(sizes), sum(a * b for a, b in itertools.pairwise(sizes)))
     layers = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])

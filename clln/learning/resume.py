@@ -59,6 +59,11 @@ def resume(
 
 
 def _check(result: xr.Dataset, network: Network, tasks: list[Task]) -> None:
+    needed = ["gates", "failed", "epoch", "epochs_to_target", *SPENT, *COST]
+    epochs = store.configuration_of(result)["epochs"]
+    if not all(name in result for name in needed) or np.ptp(result["epoch"].values) != epochs:
+        raise InputError("Some variables or epochs are gone. Select only tasks and draws.")
+    seeded_by(result)
     check_network(result, network)
     if result.attrs["model_version"] != store.MODEL_VERSION:
         raise InputError(

@@ -1,6 +1,7 @@
 """Reading back what a result of `train` says about how it was made."""
 
 import json
+from collections.abc import Hashable
 
 import numpy as np
 import xarray as xr
@@ -13,12 +14,29 @@ from clln.learning.results import RUN
 from clln.spec import FloatArray
 from clln.store import configuration_of
 
+_FURTHER: dict[Hashable, str] = {
+    **{name: name for name in (*RUN, "epoch", "time")},
+    **dict.fromkeys(["error", "loss"], "epoch"),
+    **dict.fromkeys(["gates", "wander", "first_node", "second_node"], "edge"),
+    **{f"trace_{name}": "time" for name in ("epoch", "learning_time", "error", "loss")},
+    **{f"trace_{name}": "time edge" for name in ("gates", "signal", "bias", "residual")},
+    "correction_memory": "held edge",
+    "correction_age": "stage",
+    "switch_gates": "switch edge",
+}
+
 
 def as_runs(result: xr.Dataset) -> xr.Dataset:
-    """With (task, draw) first, also after selecting one of either."""
+    """With (task, draw) first, and every dimension that selecting or squeezing took away."""
     if not isinstance(result, xr.Dataset) or result.attrs.get("kind") != "train":
         raise InputError("This needs a result of clln.train, with its attributes.")
-    return result.expand_dims([dim for dim in RUN if dim not in result.dims]).transpose(*RUN, ...)
+
+    def restored(name: Hashable, *leading: str) -> xr.Variable:
+        variable, dims = result.variables[name], [*leading, *_FURTHER.get(name, "").split()]
+        return variable.set_dims([*dims, *(dim for dim in variable.dims if dim not in dims)])
+
+    variables = {name: restored(name, *RUN) for name in result.data_vars}
+    return xr.Dataset(variables, {name: restored(name) for name in result.coords}, result.attrs)
 
 
 def one_run(result: xr.Dataset) -> xr.Dataset:
@@ -37,14 +55,25 @@ def device_of(result: xr.Dataset) -> devices.Device:
 
 
 def seeded_by(result: xr.Dataset) -> list[str]:
+    """The name that seeds each task's parts. A draw's number does the rest."""
     stored = configuration_of(result)
     names = dict(zip((task["name"] for task in stored["tasks"]), stored["seeded_by"], strict=True))
-    return [names[task] for task in np.atleast_1d(result["task"]).tolist()]
+    tasks, draws = (
+        np.atleast_1d(result[dim]).tolist() if dim in result.coords else [None] for dim in RUN
+    )
+    if not set(tasks) <= set(names) or None in draws or len(set(draws)) < len(draws):
+        raise InputError(
+            "The result no longer says which task and draw each run is, so its parts are unknown. "
+            "Select from one result, without drop=True, and do not average it."
+        )
+    return [names[task] for task in tasks]
 
 
 def mismatch_of(run: xr.Dataset, network: Network) -> FloatArray | None:
-    """That of one run's free copy, drawn again from its seed."""
-    identity = configuration_of(run)["seed"], seeded_by(run)[0], int(run["draw"])
+    """That of one run's free copy, drawn again from its seed. None for ideal transistors."""
+    if (runs := as_runs(run)).sizes["task"] * runs.sizes["draw"] > 1:
+        raise InputError("Each run has its own mismatch. Select one, as in isel(task=0, draw=0).")
+    identity = configuration_of(run)["seed"], seeded_by(run)[0], run["draw"].item()
     mismatch = draw_parts(device_of(run), [identity], len(network.learners)).mismatch
     return None if mismatch is None else mismatch[0, 0]
 

@@ -59,4 +59,4 @@ class Trace(Spec):
 
 
 def resolve(trace: Any) -> Any:
-    return Trace() if trace is True else None if trace is False else trace
+    return (Trace() if trace else None) if isinstance(trace, bool | np.bool_) else trace

@@ -123,6 +123,7 @@ def decision_map(
     *,
     across: Sequence[int] | None = None,
     points: int = 61,
+    mismatch: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The first output, or the winning class, over two inputs, with the samples on top.
@@ -140,7 +141,7 @@ def decision_map(
     x, y = np.linspace(samples.min(axis=0) - room, samples.max(axis=0) + room, points).T
     inputs = np.tile(task.inputs.mean(axis=0), (points**2, 1))
     inputs[:, across] = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-    outputs = predict(net, task, _values("gates", gates, len(net.edges)), inputs).reshape(
+    outputs = predict(net, task, _values("gates", gates, len(net.edges)), inputs, mismatch).reshape(
         points, points, -1
     )
     ax = axes_or_new(ax, (4.8, 3.8))

@@ -59,6 +59,8 @@ def edge_view(
 ) -> Figure:
     """One edge at one traced time, given by its index: where it is, its gate, and its rates."""
     run = one_run(result)
+    if time not in range(-(times := len(traced(run, "gates"))), times):
+        raise InputError(f"time = {time!r} is not a snapshot's index. Give 0 to {times - 1}.")
     figure = Page(11, 3.2)
     where, gates, rates = figure.subplots(1, 3)
     gate_traces(run, [edge], ax=gates)

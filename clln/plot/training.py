@@ -42,9 +42,14 @@ def learning_curves(
         raise InputError(f"Unknown quantity {quantity!r}. {remedy_for(quantity, _CURVES)}")
     ax, (label, scale) = axes_or_new(ax), _CURVES[quantity]
     named = {"": results} if isinstance(results, xr.Dataset) else results
+    if not isinstance(named, Mapping):
+        raise InputError('Give one result, or a dict of them such as {"raw": first}.')
     for name, result in named.items():
         runs = as_runs(result)
-        epochs, curves = runs["epoch"].values, scale * runs[quantity].values[~runs["failed"].values]
+        epochs, curves = (
+            runs["epoch"].values,
+            scale * runs[quantity].values[runs["failed"].values == 0],
+        )
         if len(curves):
             # The last point is judged at rest, and the others while the gates move: keep it apart.
             mean, band = curves.mean(axis=0), np.percentile(curves[:, :-1], [10, 90], axis=0)
@@ -136,7 +141,7 @@ def training_figure(result: xr.Dataset) -> Figure:
     panels = [learning_curves, lambda result, ax: learning_curves(result, "loss", ax=ax)]
     if "trace_gates" in result:
         panels.append(gate_traces)
-    if "switch_gates" in result and result.sizes["edge"] > 1:
+    if "switch_gates" in result and result.sizes.get("edge", 1) > 1:
         panels.append(limit_cycle)
     figure = Page(3.6 * len(panels), 3.1)
     for panel, ax in zip(panels, figure.subplots(1, len(panels)), strict=True):
@@ -145,6 +150,7 @@ def training_figure(result: xr.Dataset) -> Figure:
 
 
 def _edges(edges: Sequence[int], count: int) -> list[int]:
+    edges = np.atleast_1d(edges).tolist()
     if strays := [edge for edge in edges if edge not in range(count)]:
         raise InputError(f"There is no edge {strays[0]!r}. Give one from 0 to {count - 1}.")
     return list(edges)
