@@ -46,7 +46,7 @@ def configuration_of(result: xr.Dataset) -> dict[str, Any]:
 
 def writable_folder(place: Place) -> Path:
     """Make the folder and prove that it takes files, before long work depends on it."""
-    folder = Path(place)
+    folder = Path(place).expanduser()
     with _naming(folder):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -115,13 +115,13 @@ def save(result: xr.Dataset, path: Place) -> None:
     """Write a result to a new file."""
     if not isinstance(result, xr.Dataset):
         raise InputError(f"save takes a Dataset, then a path. It got a {type(result).__name__}.")
-    writable_folder(Path(path).parent)
-    write_whole(Path(path), encode(result), replace=False)
+    write_whole(writable_folder(Path(path).parent) / Path(path).name, encode(result), replace=False)
 
 
 def load(path: Place) -> xr.Dataset:
     """Read a result into memory."""
-    if not Path(path).is_file():
+    path = Path(path).expanduser()
+    if not path.is_file():
         raise StoreError(f"There is no file {path}. Check the path.")
     try:
         result = xr.load_dataset(path, engine="h5netcdf", decode_timedelta=False, phony_dims="sort")

@@ -67,3 +67,11 @@ def test_other_files_are_refused(result, tmp_path):
         clln.load(tmp_path / "later.h5")
     with pytest.raises(clln.StoreError, match="no file"):
         clln.load(tmp_path / "none.h5")
+
+
+def test_a_tilde_is_the_home_folder(result, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    clln.save(result, "~/run.h5")
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+    assert clln.load("~/run.h5").identical(result)
