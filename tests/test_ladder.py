@@ -172,3 +172,49 @@ def test_a_limit_beyond_the_search_is_not_a_number_within_it(cli):
     options = ["--sizes", 4, "--epochs", 300, "--best", 1e-9, "--worst", 1e-8]
     assert "> 1e-08" in cli("tolerance", "sampler.pedestal", *options).stdout
     assert "no effect" in cli("tolerance", "sampler.pedestal", "--method", "raw", *options).stderr
+
+
+def test_a_table_changes_the_default_and_not_ideal_parts():
+    changes = {"device": {"read_noise": 0.1}, "sampler": {"refresh": 3}, "clamp": {"eta": 0.5}}
+    in_a_variant = ladder.Protocol(variants={"default": changes}).conditions
+    assert ladder.Protocol(**changes).conditions == in_a_variant
+    assert in_a_variant["default"].device.output_offset_spread == 2.3
+
+
+def test_a_variant_takes_a_card_and_a_sweep_an_array():
+    law = {"kind": "card", "file": ".model n nmos (vto=0.5)"}
+    protocol = ladder.Protocol(variants={"a": {"law": law}}, sweep={"pulse": np.array([0.1, 0.2])})
+    assert [(c.law.threshold, c.pulse) for c in protocol.conditions.values()] == [
+        (0.5, 0.1),
+        (0.5, 0.2),
+    ]
+
+
+def test_tables_of_a_selection(result):
+    whole, edges = ladder.summary(result), result["edges"].values[-1]
+    part = ladder.summary(result.sel(edges=edges, arm="static").squeeze())
+    [expected] = whole.query("edges == @edges and method == 'static'")["final_error_high"]
+    assert part["final_error_high"].tolist() == pytest.approx([expected])
+    with pytest.raises(clln.InputError, match="a tolerance search"):
+        ladder.tolerance_table(result)
+
+
+def test_a_report_keeps_the_tables_of_a_ladder_beside_it(result, cli, tmp_path):
+    clln.save(result, tmp_path / "other.h5")
+    (tmp_path / "summary.csv").write_text("mine")
+    assert cli("report", "other.h5").returncode == 0
+    assert (tmp_path / "summary.csv").read_text() == "mine"
+    assert len(pd.read_csv(tmp_path / "other-summary.csv")) == len(ladder.summary(result))
+
+
+def test_a_refused_run_does_not_commit_its_folder(tmp_path):
+    small = ladder.Protocol(sizes=[4], methods=["raw"], radii=[0.46], draws=1, epochs=2)
+    for refused in (small.replace(epochs=3), small.replace(sizes=[4, 8], draws=5)):
+        with pytest.raises(clln.InputError, match="GB"):
+            ladder.run(refused, tmp_path, memory=1e-6)
+        assert ladder.run(small, tmp_path).identical(ladder.run(small))
+
+
+def test_an_allowance_is_a_share():
+    with pytest.raises(clln.InputError, match="less than 1"):
+        ladder.Search(parameter="device.read_noise", allowance=2)

@@ -10,6 +10,7 @@ import xarray as xr
 
 from clln.cli.console import print_table
 from clln.ladder import comparisons, summary
+from clln.ladder.folder import RESULT
 from clln.plot.canvas import write_figure
 from clln.plot.ladder import ladder_figure
 from clln.store import write_whole
@@ -32,9 +33,10 @@ _SENTENCES = {
 def publish(result: xr.Dataset, file: Path, as_json: bool) -> None:
     folder = file.parent
     tables = {"summary": summary(result), "comparisons": comparisons(result)}
+    prefix = "" if file.name == RESULT else f"{file.stem}-"  # it may lie beside another ladder
     for name, table in tables.items():
         text = table.to_csv(index=False, float_format="%.10g")
-        write_whole(folder / f"{name}.csv", text.encode(), replace=True)
+        write_whole(folder / f"{prefix}{name}.csv", text.encode(), replace=True)
     figure = ladder_figure(tables["summary"])
     for suffix in ("png", "pdf"):
         write_figure(figure, folder / f"{file.stem}.{suffix}")

@@ -19,7 +19,7 @@ def tolerance(
     worst: Annotated[float | None, typer.Option(help="...to this one.")] = None,
     target: Annotated[float, typer.Option("--yield", help="The share of runs to yield.")] = 0.9,
     allowance: Annotated[
-        float, typer.Option(help="Final error allowed over that of ideal parts.")
+        float, typer.Option(help="Final error allowed over that of ideal parts: 0.02 for 2 points.")
     ] = 0.0,
     method: str = "sdil-cds",
     protocol: Annotated[

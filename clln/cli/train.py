@@ -55,7 +55,7 @@ def train(
     changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if correction is not None:
         changes["correction"] = (
-            None if correction == "none" else correction.replace(" ", "").split(",")
+            None if correction.lower() == "none" else correction.replace(" ", "").split(",")
         )
     earlier = None if resume is None else clln.load(resume)
     runs = earlier["failed"].size if earlier else draws or experiment.training["draws"]

@@ -13,7 +13,7 @@ import filelock
 import xarray as xr
 
 from clln import store
-from clln.errors import StoreError
+from clln.errors import ExistsError, StoreError
 from clln.ladder.protocol import flattened
 from clln.ladder.shards import Cell, Shard
 from clln.spec import Place
@@ -69,13 +69,28 @@ def _checksum(content: bytes | memoryview) -> str:
 
 
 def inspect(place: Place, protocol: dict[str, Any]) -> Folder:
-    """A folder that is new, or whose protocol is a part of this one."""
-    stored = _stored_protocol(Path(place))
-    if stored and (conflict := _conflict(stored, _versioned(protocol))):
+    """A folder that is new, or whose stored work fits this protocol.
+
+    A run that was refused or interrupted does not commit the folder to its sizes or draws.
+    """
+    path, wanted = Path(place).expanduser(), _versioned(protocol)
+    begun = _begun_protocol(path)
+    try:
+        finished = _finished_protocol(path)
+    except StoreError as error:
+        if begun is None or isinstance(error, ExistsError):
+            raise
+        finished = begun  # the result is damaged, and will be assembled again
+    if not (begun or finished):
+        _refuse_strangers(path)
+    conflict = finished and (_shortfall(finished, wanted) or _difference(finished, wanted))
+    if begun and any((path / "shards").glob("*.h5")):
+        conflict = conflict or _difference(begun, wanted)
+    if conflict:
         raise StoreError(
             f"{place} was made under another protocol: {conflict}. Choose another folder."
         )
-    return Folder(Path(place))
+    return Folder(path)
 
 
 @contextlib.contextmanager
@@ -104,13 +119,17 @@ def _versioned(protocol: dict[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps({"model_version": store.MODEL_VERSION, **protocol}))
 
 
-def _stored_protocol(path: Path) -> dict[str, Any] | None:
+def _begun_protocol(path: Path) -> dict[str, Any] | None:
     if (path / _PROTOCOL).exists():
         with contextlib.suppress(ValueError, AttributeError):
             stored = json.loads((path / _PROTOCOL).read_bytes())
             if {"draws", *_GROWING} <= stored.keys():
                 return stored
         raise StoreError(f"{path / _PROTOCOL} is damaged, or is not clln's. Move it away.")
+    return None
+
+
+def _finished_protocol(path: Path) -> dict[str, Any] | None:
     for name in (RESULT, "tolerance.h5"):
         if (path / name).exists():
             result = store.load(path / name)
@@ -120,23 +139,34 @@ def _stored_protocol(path: Path) -> dict[str, Any] | None:
                 "model_version": int(result.attrs["model_version"]),
                 **store.configuration_of(result),
             }
+    return None
+
+
+def _refuse_strangers(path: Path) -> None:
     for file in (
         file for pattern in _WRITTEN for file in path.glob(pattern) if file.suffix != ".toml"
     ):
         raise StoreError(f"{file} would be overwritten. Choose another folder.")
-    return None
 
 
-def _conflict(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
+def _shortfall(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
+    """What the new result would lack of the stored one."""
     if ("search" in stored) != ("search" in wanted):
-        return f"it holds {'a tolerance search' if 'search' in stored else 'a ladder'}"
+        return None  # the greater difference
     for key in _GROWING:
         if lost := [item for item in stored[key] if item not in wanted[key]]:
             return f"its {key} include {lost[0]!r}, and this protocol's do not"
     if stored["draws"] > wanted["draws"]:
         return f"it has {stored['draws']} draws, and this protocol has {wanted['draws']}"
+    return None
+
+
+def _difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
+    if ("search" in stored) != ("search" in wanted):
+        return f"it holds {'a tolerance search' if 'search' in stored else 'a ladder'}"
+    shared = {name: v for name, v in stored["variants"].items() if name in wanted["variants"]}
     here = flattened(wanted)
-    for key, value in flattened(stored).items():
+    for key, value in flattened(stored | {"variants": shared}).items():
         if key not in (*_GROWING, "draws", "description") and here.get(key) != value:
             name = key.removeprefix("variants.default.")
             return f"{name} is {value!s:.60} there and {here.get(key)!s:.60} here"
@@ -145,7 +175,8 @@ def _conflict(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
 
 def read(place: Place) -> xr.Dataset:
     """A finished ladder, from its folder or its file."""
-    path = Path(place) / RESULT if Path(place).is_dir() else Path(place)
+    path = Path(place).expanduser()
+    path = path / RESULT if path.is_dir() else path
     if not path.exists() and path.with_name(_PROTOCOL).exists():
         raise StoreError(f"The ladder in {place} is not finished. Run its command again to resume.")
     result = store.load(path)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Self, TypeVar
 
+import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from clln.circuit import laws
@@ -19,6 +20,7 @@ from clln.tasks import published
 METHODS = ("clean", "noise", "raw", "static", "sdil", "sdil-cds", "sdil-fitted")
 MOST_VARIANTS = 1000
 _VARIANT_NAME = re.compile(r"[^\W\d_][\w .,=+/×-]{0,199}")  # inert in a spreadsheet and a figure
+_DEFAULT_KINDS = {"law": "linear", "device": "nominal", "clamp": "standard", "sampler": "cds"}
 Item = TypeVar("Item")
 
 
@@ -47,10 +49,12 @@ Distinct = Annotated[tuple[Item, ...], AfterValidator(_distinct)]
 class Conditions(Spec):
     """The settings that a variant may change."""
 
-    law: Annotated[laws.Law, BeforeValidator(laws.resolve)] = laws.Linear()
-    device: AnyDevice = Field(default="nominal", validate_default=True)
+    law: Annotated[laws.Law, BeforeValidator(laws.resolve)] = Field(
+        default=_DEFAULT_KINDS["law"], validate_default=True
+    )
+    device: AnyDevice = Field(default=_DEFAULT_KINDS["device"], validate_default=True)
     error_scale: NonNegative = 1.0
-    clamp: AnyClamp = Field(default="standard", validate_default=True)
+    clamp: AnyClamp = Field(default=_DEFAULT_KINDS["clamp"], validate_default=True)
     update: Update = "epoch"
     epochs: Epochs = 1500
     pulse: Positive = 10e-3  # s, on the 4 x 4 lattice
@@ -58,9 +62,19 @@ class Conditions(Spec):
     static: corrections.Static = corrections.Static()
     fitted: corrections.Fitted = corrections.Fitted()
     sampler: Annotated[corrections.Sampler, BeforeValidator(corrections.resolve_sampler)] = Field(
-        default="cds", validate_default=True
+        default=_DEFAULT_KINDS["sampler"], validate_default=True
     )
     calibrate_sampler: bool = False  # `static` then removes what the sampler leaves
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tables_change_the_defaults(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        """`device.read_noise = 0.1` keeps the other nominal errors, as it does in a variant."""
+        return keys | {
+            key: {"kind": kind, **keys[key]}
+            for key, kind in _DEFAULT_KINDS.items()
+            if isinstance(keys.get(key), Mapping)
+        }
 
     def settings(self, size: int, method: str, draws: int, seed: int) -> Settings:
         correction: dict[str, corrections.Corrections] = {
@@ -109,13 +123,19 @@ class Protocol(Conditions):
     @property
     def swept(self) -> dict[str, list[Any]]:
         """Each axis of the sweep, with its value in each variant."""
-        axes = flattened(self.sweep)
+        axes = self._axes()
         points = list(itertools.product(*axes.values())) * max(len(self.variants), 1)
         return {key: [point[axis] for point in points] for axis, key in enumerate(axes)}
 
+    def _axes(self) -> dict[str, Any]:
+        return {
+            key: np.asarray(values).tolist() if isinstance(values, np.ndarray | range) else values
+            for key, values in flattened(self.sweep).items()
+        }
+
     @model_validator(mode="after")
     def _expand(self) -> Self:
-        axes = flattened(self.sweep)
+        axes = self._axes()
         for key, values in axes.items():
             if not isinstance(values, list | tuple) or not values:
                 raise InputError(f"sweep.{key} = {values!r} is not valid. Give a list of values.")
@@ -166,6 +186,9 @@ def _changed(base: Conditions, changes: Mapping[str, Any]) -> Conditions:
             whole[part] = value
         else:
             fields.setdefault(part, {})[field] = value
+    for part in whole.keys() & fields.keys():
+        if changes.get(f"{part}.kind") == whole[part]:  # a card, say, is built from its fields
+            whole[part] = {"kind": whole[part], **fields.pop(part)}
     base = base.replace(**whole)
     for part, values in fields.items():
         present = getattr(base, part, None)

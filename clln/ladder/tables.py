@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from clln.errors import InputError, listed
 from clln.spec import FloatArray
 from clln.statistics import interval, resampled_means
 
 RATES = ("final_error", "stable_failure")
 COSTS = ("updates_to_target", "reads_to_target", "time_to_target")
+_DIMS = ("variant", "arm", "edges", "task", "draw")
 _BASELINES = ("static", "raw")
 _COLUMNS = [
     "variant",
@@ -26,6 +28,13 @@ _COLUMNS = [
 ]
 
 
+def _whole(result: xr.Dataset) -> xr.Dataset:
+    """With all its dimensions, also after selecting along some."""
+    if not isinstance(result, xr.Dataset) or not set(_DIMS) <= set(result.coords):
+        raise InputError(f"This needs a ladder's result, with its coordinates {listed(_DIMS)}.")
+    return result.expand_dims([dim for dim in _DIMS if dim not in result.dims])
+
+
 def _resampled(result: xr.Dataset, name: str) -> dict[str, FloatArray]:
     """For one variant: each method's (edges, resample) means."""
     means = resampled_means(result[name].transpose("arm", "edges", "task", "draw").values)
@@ -34,7 +43,7 @@ def _resampled(result: xr.Dataset, name: str) -> dict[str, FloatArray]:
 
 def summary(result: xr.Dataset) -> pd.DataFrame:
     """A row for each variant, size and method. Failed runs are counted, and left out of means."""
-    rows = []
+    result, rows = _whole(result), []
     swept = [str(key) for key, axis in result.coords.items() if axis.dims == ("variant",) != (key,)]
     for variant in result["variant"].values.tolist():
         part = result.sel(variant=variant)
@@ -60,6 +69,7 @@ def comparisons(result: xr.Dataset) -> pd.DataFrame:
     - `excess_slope`: the least-squares slope of method − clean against log10(edges).
     - `slope_reduction`: 1 − the method's excess slope / that of `against`.
     """
+    result = _whole(result)
     with np.errstate(divide="ignore", invalid="ignore"):
         rows = [
             (variant, *labels, *interval(resampled))

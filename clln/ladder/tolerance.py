@@ -23,7 +23,7 @@ from clln.ladder.folder import claim
 from clln.ladder.protocol import AnyMethod, Conditions, Protocol
 from clln.ladder.runner import Ladder
 from clln.learning.pool import Progress
-from clln.spec import FloatArray, NonNegative, Place, Positive, Real, Spec, Whole
+from clln.spec import FloatArray, Place, Positive, Real, Spec, Whole
 from clln.statistics import interval, resampled_means
 from clln.store import configuration_of, provenance
 
@@ -62,7 +62,7 @@ class Search(Spec):
     worst: Positive
     method: AnyMethod = "sdil-cds"
     target: Annotated[Real, Field(gt=0, le=1)] = 0.9
-    allowance: NonNegative = 0.0  # of final error, over ideal parts
+    allowance: Annotated[Real, Field(ge=0, lt=1)] = 0.0  # more wrong samples, as a share
     steps: Annotated[Whole, Field(ge=1, le=100)] = 6  # of the first grid
     halvings: Annotated[Whole, Field(ge=0, le=8)] = 3
 
@@ -92,7 +92,7 @@ class Search(Spec):
 
 def tolerance(
     search: Search,
-    protocol: Protocol | Place = "scaling",
+    protocol: Protocol | Place = "tolerance",
     out: Place | None = None,
     *,
     workers: int | None = None,
@@ -209,12 +209,15 @@ def _yields(errors: FloatArray, clean: FloatArray, search: Search) -> FloatArray
 
 
 def search_of(result: xr.Dataset) -> Search:
+    if result.attrs.get("kind") != "tolerance":
+        raise InputError("This needs the result of a tolerance search, with its attributes.")
     return Search(**configuration_of(result)["search"])
 
 
 def yield_curves(result: xr.Dataset) -> dict[int, tuple[FloatArray, FloatArray]]:
     """For each size: the values tried, and their yields as (value, resample)."""
     curves, search = {}, search_of(result)
+    result = result if "edges" in result.dims else result.expand_dims("edges")
     for edges in result["edges"].values.tolist():
         part = result.sel(edges=edges).dropna("value", subset=["final_error"])
         yields = _yields(part["final_error"].values, part["clean_error"].values, search)
