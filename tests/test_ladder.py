@@ -218,3 +218,15 @@ def test_a_refused_run_does_not_commit_its_folder(tmp_path):
 def test_an_allowance_is_a_share():
     with pytest.raises(clln.InputError, match="less than 1"):
         ladder.Search(parameter="device.read_noise", allowance=2)
+
+
+def test_a_count_that_fails_between_two_that_pass_sets_the_limit():
+    protocol = ladder.Protocol(sizes=[4], methods=["sdil-cds", "clean"], draws=1, epochs=200)
+    found = ladder.tolerance(ladder.Search(parameter="sampler.refresh", best=6, worst=14), protocol)
+    swept = ladder.run(protocol.replace(sweep={"sampler.refresh": range(6, 15)}))["final_error"]
+    yields = (swept.sel(arm="sdil-cds") <= swept.sel(arm="clean")).mean(["task", "draw"])
+    passes = (yields >= 0.9).values.ravel()
+    assert (passes[0], passes.all(), passes[-1]) == (True, False, True)
+    assert ladder.tolerance_table(found)["limit"].item() == pytest.approx(5 + passes.argmin())
+    with pytest.raises(clln.InputError, match=r"device\.read_noise"):
+        ladder.Search(parameter="read_noise")

@@ -23,7 +23,7 @@ from clln.ladder.folder import claim
 from clln.ladder.protocol import AnyMethod, Conditions, Protocol
 from clln.ladder.runner import Ladder
 from clln.learning.pool import Progress
-from clln.spec import FloatArray, Place, Positive, Real, Spec, Whole
+from clln.spec import FloatArray, IntArray, Place, Positive, Real, Spec, Whole
 from clln.statistics import interval, resampled_means
 from clln.store import configuration_of, provenance
 
@@ -72,6 +72,10 @@ class Search(Spec):
         name = str(keys.get("parameter"))
         stem = re.sub(r"^\w+\.|_(spread|mean)$", "", name)
         span = _LARGER_IS_BETTER.get(name) or _RANGES.get(stem)
+        if "." not in name and name not in Conditions.model_fields:
+            raise InputError(
+                f"Say whose {name!r} it is, as in device.read_noise or sampler.offset_spread."
+            )
         if span is None and not {"best", "worst"} <= keys.keys():
             raise InputError(
                 f"There is no usual range for {name!r}. Check the name, or give best and worst."
@@ -84,10 +88,12 @@ class Search(Spec):
             raise InputError(f"best and worst are both {self.best:g}. Give a range to search.")
         return self
 
-    def grid(self, whole: bool) -> FloatArray:
+    def grid(self, whole: bool) -> FloatArray | IntArray:
         """Every value that may be tried, from the best to the worst."""
         values = np.geomspace(self.best, self.worst, self.steps * 2**self.halvings + 1)
-        return values.round() if whole else np.array([float(f"{value:.5g}") for value in values])
+        if whole:
+            return np.array(list(dict.fromkeys(map(round, values))))
+        return np.array([float(f"{value:.5g}") for value in values])
 
 
 def tolerance(
@@ -133,6 +139,8 @@ def tolerance(
         for size, ideal, found in zip(sizes, clean, tried, strict=True):
             _explore(
                 search,
+                # A count can fall in step with the samples, and fail between two that pass.
+                1 if grid.dtype.kind == "i" else 2**search.halvings,
                 found,
                 ideal.values,
                 lambda at, size=size: (
@@ -152,7 +160,7 @@ def tolerance(
     return result
 
 
-def _checked_grid(search: Search, protocol: Protocol) -> FloatArray:
+def _checked_grid(search: Search, protocol: Protocol) -> FloatArray | IntArray:
     if protocol.variants or protocol.sweep:
         raise InputError(
             "A tolerance search takes one set of conditions. Remove variants and sweep."
@@ -173,7 +181,11 @@ def _checked_grid(search: Search, protocol: Protocol) -> FloatArray:
 
 
 def _explore(
-    search: Search, found: FloatArray, clean: FloatArray, errors_at: Callable[[int], FloatArray]
+    search: Search,
+    stride: int,
+    found: FloatArray,
+    clean: FloatArray,
+    errors_at: Callable[[int], FloatArray],
 ) -> None:
     """Fill `found` until the yield is surely below its target, then where it might cross it."""
     bounds: dict[int, tuple[float, float, float]] = {}
@@ -182,7 +194,7 @@ def _explore(
         found[at] = errors_at(at)
         bounds[at] = interval(_yields(found[at], clean, search))
 
-    for at in range(0, len(found), 2**search.halvings):
+    for at in range(0, len(found), stride):
         attempt(at)
         if bounds[at][2] < search.target:
             break
@@ -237,6 +249,8 @@ def tolerance_table(result: xr.Dataset) -> pd.DataFrame:
         before = np.maximum(after - 1, 0)
         upper, lower = yields[before, resample], yields[after, resample]
         share = (upper - search.target) / np.maximum(upper - lower, 1e-12)
+        if values.dtype.kind == "i":  # the last count that passes
+            share = np.zeros_like(share)
         crossing = logs[before] + share * (logs[after] - logs[before])
         crossing = np.where(
             below[0], -way * math.inf, np.where(below.any(axis=0), crossing, way * math.inf)
