@@ -46,7 +46,7 @@ def configuration_of(result: xr.Dataset) -> dict[str, Any]:
 
 def writable_folder(place: Place) -> Path:
     """Make the folder and prove that it takes files, before long work depends on it."""
-    folder = Path(place).expanduser()
+    folder = Path(place)
     with _naming(folder):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -115,7 +115,9 @@ def save(result: xr.Dataset, path: Place) -> None:
     """Write a result to a new file."""
     if not isinstance(result, xr.Dataset):
         raise InputError(f"save takes a Dataset, then a path. It got a {type(result).__name__}.")
-    write_whole(writable_folder(Path(path).parent) / Path(path).name, encode(result), replace=False)
+    path = Path(path).expanduser()
+    writable_folder(path.parent)
+    write_whole(path, encode(result), replace=False)
 
 
 def load(path: Place) -> xr.Dataset:

@@ -46,7 +46,7 @@ def ladder(
         protocol, sizes=sizes, methods=methods, draws=draws, epochs=epochs, seed=seed
     )
     name = Path(protocol).stem
-    folder = out or Path("results") / name
+    folder = (out or Path("results") / name).expanduser()
     if dry_run:
         found = ladders.estimate(chosen, folder, workers=workers, memory=memory)
         words = (

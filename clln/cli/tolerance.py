@@ -47,7 +47,7 @@ def tolerance(
     }
     chosen = load_protocol(protocol, sizes=sizes, draws=draws, epochs=epochs, seed=seed)
     search = Search(parameter=parameter, method=method, target=target, allowance=allowance, **span)
-    folder = out or Path("results") / f"tolerance-{search.parameter}"
+    folder = (out or Path("results") / f"tolerance-{search.parameter}").expanduser()
     with progress(search.parameter, interrupted(folder)) as tell:
         result = tolerance(
             search, chosen, folder, workers=workers, memory=memory, client=scheduler, progress=tell

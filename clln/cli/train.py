@@ -63,7 +63,7 @@ def train(
     changes["trace"] = experiment.training["trace"] or clln.Trace(
         points=max(points, 2), keep=("gates",)
     )
-    file = _new_file(out, name)
+    file = _new_file(out and out.expanduser(), name)
     with progress(name) as tell:
         changes |= {"workers": workers, "progress": tell}
         if earlier:

@@ -96,7 +96,7 @@ def inspect(place: Place, protocol: dict[str, Any]) -> Folder:
 @contextlib.contextmanager
 def claim(place: Place, protocol: dict[str, Any]) -> Iterator[Folder]:
     """Take such a folder for this process alone."""
-    path = store.writable_folder(place)
+    path = store.writable_folder(Path(place).expanduser())
     lock = filelock.FileLock(path / ".lock", timeout=0)
     try:
         lock.acquire()
