@@ -92,6 +92,9 @@ class Sheet:
     def __contains__(self, column: str) -> bool:
         return column_key(column) in map(column_key, self.header)
 
+    def refuse_near_misses(self, optional: Sequence[str], synonyms: Mapping[str, str]) -> None:
+        refuse_near_misses(f"{self.path}: the column", self.header, optional, synonyms)
+
     def texts(self, column: str, optional: bool = False) -> list[str]:
         places = [
             number

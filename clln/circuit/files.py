@@ -97,7 +97,7 @@ def _graphml(path: Path) -> dict[str, Any]:
 
 def _csv(path: Path, decimal: str | None) -> dict[str, Any]:
     sheet = Sheet.read(path, _END_COLUMNS, decimal)
-    refuse_near_misses(f"{path}: the column", sheet.header, [*_VALUES, "kind"], _SYNONYMS)
+    sheet.refuse_near_misses([*_VALUES, "kind"], _SYNONYMS)
     nodes = _typed([name for pair in zip(*sheet.names(*sheet.found), strict=True) for name in pair])
     index = {name: number for number, name in enumerate(dict.fromkeys(nodes))}
     edges = np.array([index[name] for name in nodes]).reshape(-1, 2)
