@@ -1,4 +1,5 @@
 import math
+import pickle
 from fractions import Fraction
 
 import networkx as nx
@@ -98,6 +99,8 @@ def test_a_table_follows_the_law_that_was_measured(tmp_path):
 def test_a_table_is_not_extrapolated():
     with pytest.raises(clln.InputError, match="covers vgs from 0 to 5"):
         clln.solve(clln.lattice(4, measured_table()), 2, {0: 0, 5: 1.0})
+    with pytest.raises(clln.InputError, match="covers vgs from 0 to 5"):
+        clln.train(clln.lattice(4, measured_table()), clln.tasks.allostery({0: 0.1}, {5: 3.0}))
     with pytest.raises(clln.InputError, match="rise with both"):
         laws.Table(
             gate_source=[1, 2], drain_source=[0.1, 0.2], current=[[2e-3, 1e-3], [3e-3, 4e-3]]
@@ -150,6 +153,13 @@ def test_a_custom_law_may_branch():
         return math.copysign(STRENGTH * size, va - vb)
 
     assert voltages(branching) == pytest.approx(voltages("mosfet"), abs=1e-9)
+
+
+def test_a_custom_law_reaches_another_process():
+    network = pickle.loads(pickle.dumps(clln.lattice(4, twin.mosfet)))
+    assert clln.solve(network, GATES, SOURCES).voltages == pytest.approx(
+        voltages("mosfet"), abs=1e-9
+    )
 
 
 def test_a_custom_law_keeps_the_globals_that_it_was_built_with(monkeypatch):

@@ -244,6 +244,8 @@ def test_an_interrupt_stops_the_kernels():
     ("options", "message"),
     [
         ({"correction": "nuetral"}, "Did you mean 'neutral'"),
+        ({"correction": "sdil"}, "correction='neutral'"),
+        ({"progress": True}, "Give a function"),
         ({"device": "nominl"}, "Did you mean 'nominal'"),
         ({"clamp": "over"}, "Unknown clamp"),
         ({"update": "batch"}, "update = 'batch'"),
@@ -261,6 +263,11 @@ def test_an_interrupt_stops_the_kernels():
 def test_bad_input(options, message):
     with pytest.raises(clln.InputError, match=message):
         clln.train(clln.lattice(4), RING, **options)
+
+
+def test_a_table_of_gates_is_not_guessed_to_be_by_draw():
+    with pytest.raises(clln.InputError, match=r"\(task, draw, edge\)"):
+        clln.train(clln.lattice(4), clln.tasks.ring_panel()[:2], draws=2, gates=np.full((2, 32), 2))
 
 
 def test_the_ring_needs_a_multiple_of_four():

@@ -1,5 +1,6 @@
 """A user's own law."""
 
+import functools
 import hashlib
 from collections.abc import Callable, Sequence
 from types import FunctionType
@@ -46,6 +47,10 @@ class Custom(Law):
         except adapters.CompileError as error:
             self._refuse(f"cannot be compiled ({error}). Use arithmetic, math and NumPy only")
         return self
+
+    def __reduce__(self) -> Any:
+        """Machine code cannot travel, so another process compiles the function again."""
+        return functools.partial(Custom, function=self.function), ()
 
     def kernel(self) -> Kernel:
         return self._compiled, ()

@@ -85,4 +85,5 @@ def _is_headline(row: dict[str, Any], table: pd.DataFrame) -> bool:
     largest = pd.isna(row["edges"]) or row["edges"] == table["edges"].max()
     if row["statistic"] == "excess_slope":
         return row["method"] in (rival, "sdil") and row["quantity"] == "final_error"
-    return largest and {row["method"], row["against"]} == {rival, "sdil"}
+    ours = ["sdil", "sdil-cds"] if row["quantity"] == "final_error" else ["sdil"]
+    return largest and any({row["method"], row["against"]} == {rival, one} for one in ours)

@@ -35,6 +35,7 @@ def frozen(function: Function, wrap: Callable[[Function], Function] = lambda f: 
             names = dict(value.__globals__)
             cells = tuple(python_types.CellType() for _ in value.__closure__ or ())
             twin = python_types.FunctionType(value.__code__, names, None, value.__defaults__, cells)
+            twin.__kwdefaults__ = value.__kwdefaults__
             copies[value] = wrap(twin)
             names.update({n: copy(names[n]) for n in value.__code__.co_names if n in names})
             for cell, original in zip(cells, value.__closure__ or (), strict=True):

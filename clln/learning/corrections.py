@@ -103,6 +103,8 @@ NAMES: dict[str, type[Correction]] = {
     "fitted": Fitted,
     "noise": Noise,
 }
+_METHODS = {"sdil": "'neutral'", "sdil-cds": "'cds'", "sdil-fitted": "'fitted'"}
+_METHODS |= dict.fromkeys(["none", "raw", "clean"], "None")
 Corrections: TypeAlias = Place | Correction | Sequence[Place | Correction] | None
 
 
@@ -116,6 +118,8 @@ def _one(item: Any) -> Correction:
     is_table = isinstance(item, Mapping) and name == "sampler"
     if is_table or name in samplers or isinstance(name, PathLike) or name.endswith(".toml"):
         return resolve_sampler(item)
+    if meant := _METHODS.get(name):
+        raise InputError(f"{name!r} is not a correction. Use correction={meant}.")
     choices = [*NAMES, *samplers, "a sampler's .toml file"]
     raise InputError(f"Unknown correction {name!r}. {remedy_for(name, choices)}")
 

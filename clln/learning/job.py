@@ -1,5 +1,6 @@
 """One training call, checked and laid out as groups of runs for the engine."""
 
+import contextlib
 import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -19,7 +20,7 @@ from clln.engine.lanes import LANES
 from clln.errors import InputError
 from clln.learning.course import make_course
 from clln.learning.settings import Settings
-from clln.spec import FloatArray
+from clln.spec import FloatArray, IntArray
 from clln.tasks.task import Task
 
 MOST_VALUES = 2**28  # in one result: 2 GiB
@@ -64,7 +65,7 @@ class Job:
         )
         self._check_size()
         self.start = self._start(RandomGates() if gates is None else gates)
-        inputs = [extreme(task.inputs) for task in self.tasks for extreme in (np.min, np.max)]
+        inputs = [volts for task in self.tasks for volts in _voltage_range(task, outputs)]
         rails = settings.device.lowest_gate, settings.device.highest_gate
         network.law.check_range(rails, (min(inputs), max(inputs)))
 
@@ -136,13 +137,24 @@ class Job:
         if isinstance(gates, RandomGates):
             return gates
         runs, edges = (len(self.tasks), self.settings.draws), len(self.network.edges)
-        try:
-            return np.broadcast_to(values, (*runs, values.shape[-1]))
-        except ValueError:
-            raise InputError(
-                f"gates has shape {np.shape(gates)}. Give {(edges,)}, or {(*runs, edges)} for "
-                "(task, draw, edge)."
-            ) from None
+        # With several tasks, the rows of a table could be either tasks or draws.
+        if values.ndim != 2 or len(values) == 1 or len(self.tasks) == 1:
+            with contextlib.suppress(ValueError):
+                return np.broadcast_to(values, (*runs, values.shape[-1]))
+        raise InputError(
+            f"gates has shape {np.shape(gates)}. Give {(edges,)}, or {(*runs, edges)} for "
+            "(task, draw, edge); an axis of length 1 repeats."
+        )
+
+
+def _voltage_range(task: Task, outputs: IntArray) -> tuple[float, float]:
+    """Of the inputs, and of the outputs once they are clamped to a regression's labels."""
+    volts = [task.inputs.ravel()]
+    if task.goal == "regression":
+        single, middle = outputs[:, 1] < 0, (task.inputs.min() + task.inputs.max()) / 2
+        halves = task.labels[:, ~single].ravel() / 2
+        volts += [task.labels[:, single].ravel(), middle + halves, middle - halves]
+    return np.concatenate(volts).min(), np.concatenate(volts).max()
 
 
 def effort_of(edges: int, steps: int) -> float:

@@ -69,7 +69,11 @@ def _coordinates(job: Job) -> dict[str, Any]:
     }
     if job.settings.trace:
         watch = course.watches[0]
-        coords["time"] = "time", watch.steps * job.settings.pulse, {"units": "s"}
+        coords["time"] = (
+            "time",
+            (watch.steps - course.steps.start) * job.settings.pulse,
+            {"units": "s"},
+        )
         coords["trace_epoch"] = "time", watch.steps / len(course.order)
         if watch.samples:
             coords["trace_sample"] = list(watch.samples)

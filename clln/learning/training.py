@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from clln.circuit.network import Network
 from clln.devices import device as devices
 from clln.devices.device import Device, RandomGates
-from clln.errors import ConvergenceError
+from clln.errors import ConvergenceError, InputError
 from clln.learning import clamps, corrections
 from clln.learning import trace as traces
 from clln.learning.clamps import Clamp
@@ -83,6 +83,8 @@ def train(
 
 
 def complete(job: Job, workers: int | None, progress: Progress | None) -> xr.Dataset:
+    if not (progress is None or callable(progress)):
+        raise InputError(f"progress = {progress!r} is not valid. Give a function, such as print.")
     tell = progress and (lambda spent: progress(spent / (job.groups * job.effort)))
     [(_, outcomes)] = run_jobs([job], workers, tell)
     result = collect(job, outcomes)
