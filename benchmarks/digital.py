@@ -1,0 +1,102 @@
+"""The figures of docs/digital.md.
+
+`python benchmarks/digital.py step` times a ResNet's training step beside plain backpropagation.
+`python benchmarks/digital.py fashion` runs the Fashion-MNIST studies, or resumes them, and writes
+data/results/digital.csv and docs/figures/digital-*.png.
+"""
+
+import argparse
+import statistics
+import time
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from clln import digital
+from clln.plot.canvas import write_figure
+
+ROOT = Path(__file__).parents[1]
+MAIN = ["bp", "clean", "raw", "sdil", "sdil-fitted"]
+LIMITS = ["sdil-fitted+curved", "sdil-fitted+crosstalk", "sdil+task-only"]
+CONTROLS = ["sdil+curved", "sdil+crosstalk", "noise", "static", "norm-matched", "task-fitted"]
+ARMS = {
+    "dualprop": MAIN + LIMITS + CONTROLS,
+    "ep": MAIN + LIMITS + CONTROLS,
+    "sdil": MAIN + LIMITS + CONTROLS,
+    "resnet": MAIN + LIMITS,
+}
+SHAPES = {8: (1, 28, 28), 20: (3, 32, 32), 32: (3, 32, 32), 56: (3, 32, 32)}
+
+
+def stepper(arm, depth, batch, device):
+    """Backpropagation is the usual torch loop, with none of the learners' code."""
+    model = digital.ResNet(SHAPES[depth], depth=depth, width=8 if depth == 8 else 16)
+    trained = (model if arm == "bp" else digital.KolenPollack(model, arm=arm)).to(device)
+    optimizer = torch.optim.SGD(trained.parameters(), lr=0.01, momentum=0.9, weight_decay=1e-4)
+    images = torch.randn(batch, *SHAPES[depth], device=device)
+    labels = torch.randint(10, (batch,), device=device)
+
+    def step():
+        start = time.perf_counter()
+        optimizer.zero_grad()
+        if arm == "bp":
+            torch.nn.functional.cross_entropy(model(images), labels).backward()
+        else:
+            trained.teach(images, labels)
+        optimizer.step()
+        model.readout.bias.sum().item()  # waits for a GPU
+        return time.perf_counter() - start
+
+    step()
+    return step
+
+
+def time_steps(options):
+    """The arms take turns. Each figure is the median of the rounds."""
+    arms = ["bp", "clean", "sdil", "sdil-fitted"]
+    print("| depth | BP, ms | " + " | ".join(arms[1:]) + " |\n" + "|---" * 5 + "|")
+    for depth in options.depths:
+        steps = [stepper(arm, depth, options.batch, options.device) for arm in arms]
+        rounds = [[step() for step in steps] for _ in range(options.rounds)]
+        ratios = [statistics.median(row[n] / row[0] for row in rounds) for n in (1, 2, 3)]
+        cells = [f"{1e3 * statistics.median(row[0] for row in rounds):.0f}"]
+        print(
+            f"| {depth} | " + " | ".join(cells + [f"{r:.2f}x" for r in ratios]) + " |", flush=True
+        )
+
+
+def fashion(options):
+    tables = []
+    for track, arms in ARMS.items():
+        preset = f"{track}-fashion-mnist"
+        protocol = digital.Protocol.load(preset, arms=arms)
+        result = digital.run(protocol, options.out / preset, device=options.device)
+        write_figure(digital.figure(result), ROOT / "docs" / "figures" / f"digital-{track}.png")
+        # The uncorrected learner's best case: a rate of its own, down to a thousandth.
+        rates = [float(f"{protocol.training.rates[0] * f:.2g}") for f in (0.3, 0.1, 0.01, 0.001)]
+        slowed = digital.Protocol.load(preset, arms=["raw"], training={"rates": rates})
+        best = digital.run(slowed, options.out / f"{preset}-slowed", device=options.device)
+        rows = [digital.summary(result), digital.summary(best).assign(arm="raw, slowed")]
+        tables.append(pd.concat(rows).assign(track=track).set_index("track"))
+    table = pd.concat(tables).drop(columns="seconds")
+    table.to_csv(ROOT / "data" / "results" / "digital.csv", float_format="%.4g")
+    print(table[["arm", "rate", "diverged", "test_accuracy", "minus_clean"]].to_string())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["step", "fashion"])
+    parser.add_argument("--depths", nargs="+", type=int, choices=SHAPES, default=[8, 20, 56])
+    parser.add_argument("--batch", type=int, default=128)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--out", type=Path, default=ROOT / "results")
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    (time_steps if options.what == "step" else fashion)(options)
+
+
+if __name__ == "__main__":
+    main()

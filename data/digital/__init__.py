@@ -1,0 +1,1 @@
+"""Presets of the digital tracks."""
