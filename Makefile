@@ -29,5 +29,5 @@ ngspice:
 	touch $@
 
 .venv/dev: .venv/base
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev,digital]' torch==2.13.0
 	touch $@
