@@ -45,7 +45,9 @@ SOURCES = {
     "cifar10": Source(
         "https://www.cs.toronto.edu/~kriz/",
         {
-            "cifar-10-binary.tar.gz": "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"
+            "cifar-10-binary.tar.gz": (
+                "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"
+            )
         },
     ),
 }
@@ -68,6 +70,6 @@ def fetch(source: Source, folder: Path) -> None:
             ) from None
         if (found := hashlib.sha256(content).hexdigest()) != checksum:
             raise StoreError(
-                f"{address} has the SHA-256 {found}, and not {checksum}. It was not kept. Try again."
+                f"{address} has the SHA-256 {found}, not {checksum}, so it was not kept. Try again."
             )
         write_whole(folder / name, content, replace=False)

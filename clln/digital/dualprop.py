@@ -6,10 +6,9 @@ import pydantic
 from torch import Tensor
 
 from clln.digital.corruption import Corruption
-from clln.digital.learner import Count, Learner
+from clln.digital.learner import Learner, enough_sweeps
 from clln.digital.stack import Gradients, Stack
-from clln.errors import InputError
-from clln.spec import NonNegative, Positive, Spec
+from clln.spec import Count, NonNegative, Positive, Spec
 
 
 class Dyads(Spec):
@@ -36,12 +35,9 @@ class DualPropagation(Learner[Stack]):
         seed: int = 0,
     ) -> None:
         super().__init__(model, arm=arm, corruption=corruption, seed=seed)
-        self.dyads, layers = dyads or Dyads(), len(model.layers)
-        if self.dyads.sweeps is not None and self.dyads.sweeps < layers:
-            raise InputError(
-                f"sweeps = {self.dyads.sweeps} would leave the first layer untaught. "
-                f"Give at least {layers}, the number of layers."
-            )
+        self.dyads = dyads or Dyads()
+        if self.dyads.sweeps is not None:
+            enough_sweeps("sweeps", self.dyads.sweeps, model)
 
     def _estimate(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Gradients]:
         layers, function = self.model.layers, self.model.activation.function

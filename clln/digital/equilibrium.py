@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from clln.digital.corruption import Corruption
-from clln.digital.learner import Count, Learner
+from clln.digital.learner import Learner, enough_sweeps
 from clln.digital.network import Network
 from clln.digital.stack import Drive, Gradients, Stack
 from clln.errors import InputError
-from clln.spec import Positive, Spec
+from clln.spec import Count, Positive, Spec
 
 
 class Phases(Spec):
@@ -52,6 +52,7 @@ class EnergyNetwork(Network):
         self.classes, self.synapses = classes, self.stack.synapses
         self.hidden_shapes, (first, *rest) = self.stack.hidden_shapes, self.stack.multiply_adds
         self.multiply_adds = [first, *((2 * sweeps + 1) * count for count in rest)]
+        enough_sweeps("sweeps", sweeps, self)
         for synapses in self.synapses:
             bound = 0.7 / math.sqrt(synapses.weight[0].numel())
             nn.init.uniform_(synapses.weight, -bound, bound)
@@ -107,6 +108,7 @@ class EquilibriumPropagation(Learner[EnergyNetwork]):
     ) -> None:
         super().__init__(model, arm=arm, corruption=corruption, seed=seed)
         self.phases = phases or Phases()
+        enough_sweeps("nudged_sweeps", self.phases.nudged_sweeps, model)
 
     def _estimate(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Gradients]:
         model, beta, sweeps = self.model, self.phases.beta, self.phases.nudged_sweeps

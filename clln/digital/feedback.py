@@ -4,6 +4,7 @@ Autograd supplies the adjoints of ReLU, BatchNorm, pooling and shortcuts, which 
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -14,8 +15,6 @@ from clln.digital.corruption import Corruption, normal
 from clln.digital.learner import Learner
 from clln.digital.network import Network, Synapses, Wiring
 from clln.digital.stack import Gradients
-
-_convolution_backward = torch.ops.aten.convolution_backward
 
 
 class _Reciprocal(torch.autograd.Function):
@@ -37,27 +36,20 @@ class _Reciprocal(torch.autograd.Function):
     def backward(ctx: Any, signal: Tensor) -> tuple[Tensor | None, ...]:
         inputs, feedback = ctx.saved_tensors
         *wanted, learns, _ = ctx.needs_input_grad
-        if ctx.geometry is None:
-            mirrored = (inputs.T @ signal).T if learns else None
-            bias = signal.sum(0) if wanted[2] else None
-            return signal @ feedback, signal.T @ inputs, bias, mirrored, None
-        down, correlation, bias = _convolution_backward(
-            signal, inputs, feedback, [len(feedback)], *ctx.geometry, False, [0, 0], 1, wanted
-        )
-        mirrored = None
-        if learns:  # the feedback synapses correlate their own two ends, in a product of their own
-            mirrored = _convolution_backward(
-                signal,
-                inputs,
-                feedback,
-                None,
-                *ctx.geometry,
-                False,
-                [0, 0],
-                1,
-                [False, True, False],
-            )[1]
-        return down, correlation, bias, mirrored, None
+
+        def products(down: bool, correlation: bool, bias: bool) -> Sequence[Tensor | None]:
+            if ctx.geometry is not None:
+                shapes = ([len(feedback)], *ctx.geometry, False, [0, 0], 1)
+                mask = [down, correlation, bias]
+                return torch.ops.aten.convolution_backward(signal, inputs, feedback, *shapes, mask)
+            return (
+                signal @ feedback if down else None,
+                signal.T @ inputs if correlation else None,
+                signal.sum(0) if bias else None,
+            )
+
+        # Feedback synapses correlate their own two ends. They get no copy of the forward update.
+        return *products(*wanted), products(False, True, False)[1] if learns else None, None
 
 
 class _FeedbackWiring(Wiring):

@@ -2,9 +2,8 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Annotated, Generic, TypeAlias, TypeVar
+from typing import Generic, TypeVar
 
-import pydantic
 import torch
 from torch import Tensor, nn
 
@@ -13,9 +12,7 @@ from clln.digital.corruption import Corruption
 from clln.digital.network import Network
 from clln.digital.stack import Gradients
 from clln.errors import InputError
-from clln.spec import Whole
 
-Count: TypeAlias = Annotated[Whole, pydantic.Field(ge=1, le=1_000_000)]
 Model = TypeVar("Model", bound=Network)
 
 
@@ -103,6 +100,14 @@ class Backprop(Learner[Network]):
             outputs = self.model(inputs)
         error = self.model.error(outputs, labels)
         return self.model.losses(outputs, labels), self._pull_back([outputs], [error])
+
+
+def enough_sweeps(name: str, sweeps: int, model: Network) -> None:
+    if sweeps < (layers := len(model.synapses)):
+        raise InputError(
+            f"{name} = {sweeps} may leave the first layer untaught. "
+            f"Give at least {layers}, the number of layers."
+        )
 
 
 def alignment(learner: Learner[Model], inputs: Tensor, labels: Tensor) -> list[float]:

@@ -7,9 +7,8 @@ from torch import Tensor
 
 from clln.digital.corruption import Corruption, unit_noise
 from clln.digital.feedback import Direct
-from clln.digital.learner import Count
 from clln.digital.stack import Gradients, Stack
-from clln.spec import NonNegative, Positive, Spec
+from clln.spec import Count, NonNegative, Positive, Spec
 
 
 class Probing(Spec):

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
 
 import pydantic
 import torch
@@ -14,33 +14,35 @@ from clln.digital.datasets import DATASETS
 from clln.digital.dualprop import DualPropagation, Dyads
 from clln.digital.equilibrium import EnergyNetwork, EquilibriumPropagation, Phases
 from clln.digital.feedback import DirectFeedbackAlignment, FeedbackAlignment, KolenPollack
-from clln.digital.learner import Backprop, Count, Learner
+from clln.digital.learner import Backprop, Learner
 from clln.digital.perturbation import LearnedFeedback, Probing
 from clln.digital.resnet import ResNet, blocks_in_stage
 from clln.digital.stack import Stack
 from clln.errors import InputError, remedy_for
-from clln.spec import NonNegative, Place, Positive, Spec, Whole, built_in, from_toml, locate
+from clln.spec import Count, NonNegative, Place, Positive, Spec, Whole, built_in, from_toml, locate
 
 PRESETS = "data.digital"
 BASELINES = ("bp", "fa", "dfa")
 MOST_WEIGHTS = 10**9
+Width: TypeAlias = Annotated[Count, pydantic.Field(le=100_000)]
+Stage: TypeAlias = Annotated[tuple[Width, ...], pydantic.Field(min_length=1)]
 
 
 class StackModel(Spec):
-    stages: tuple[Annotated[tuple[Count, ...], pydantic.Field(min_length=1)], ...] = ()
-    hidden: tuple[Count, ...] = (256, 256)
+    stages: tuple[Stage, ...] = ()
+    hidden: tuple[Width, ...] = (256, 256)
     activation: Literal["relu", "tanh"] = "relu"
 
 
 class EnergyModel(Spec):
-    stages: tuple[Annotated[tuple[Count, ...], pydantic.Field(min_length=1)], ...] = ()
-    hidden: tuple[Count, ...] = (256,)
+    stages: tuple[Stage, ...] = ()
+    hidden: tuple[Width, ...] = (256,)
     sweeps: Count = 15
 
 
 class ResNetModel(Spec):
     depth: Annotated[Count, pydantic.Field(le=1202)] = 8
-    width: Count = 8
+    width: Width = 8
 
     @pydantic.field_validator("depth")
     @classmethod
@@ -71,7 +73,7 @@ def _known(what: str, value: Any, choices: Any) -> Any:
 class Training(Spec):
     """SGD. Of several `rates`, each arm takes the best on the first seed's validation split."""
 
-    epochs: Count = 10
+    epochs: Annotated[Count, pydantic.Field(le=100_000)] = 10
     batch: Annotated[Count, pydantic.Field(ge=2)] = 100
     rates: Annotated[tuple[Positive, ...], pydantic.Field(min_length=1)] = (0.025,)
     layer_rates: tuple[Positive, ...] | None = None  # multiples of the rate, from the input up

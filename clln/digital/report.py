@@ -11,7 +11,6 @@ from matplotlib.ticker import MaxNLocator
 
 from clln.digital.channel import Counts
 from clln.digital.formats import CLASSES
-from clln.plot.canvas import tidy
 from clln.statistics import interval, resampled_means
 from clln.store import configuration_of
 
@@ -65,6 +64,8 @@ def summary(result: xr.Dataset) -> pd.DataFrame:
 
 def figure(result: xr.Dataset) -> Figure:
     """Each seed's test accuracy, the validation curves, and the last alignment by layer."""
+    from clln.plot.canvas import tidy  # not above: `clln.plot` brings the circuit engine with it
+
     arms, protocol = result["arm"].values.tolist(), configuration_of(result)
     drawing = Figure(figsize=(12, max(3.4, 1.2 + 0.22 * len(arms))), layout="constrained")
     final, curves, cosines = drawing.subplots(1, 3)

@@ -17,7 +17,7 @@ from clln.digital.datasets import Data, Split
 from clln.digital.feedback import KolenPollack
 from clln.digital.learner import Learner, alignment
 from clln.digital.protocol import Protocol, Training
-from clln.errors import InputError
+from clln.errors import InputError, StoreError
 from clln.store import write_whole
 
 _AT_ONCE = 250  # images, in evaluation and for the alignment
@@ -61,7 +61,7 @@ def _optimizer(learner: Learner[Any], training: Training) -> torch.optim.SGD:
 
 
 class Run:
-    """With a `checkpoint`, it goes on from the last finished epoch, and ends as if never stopped."""
+    """With a `checkpoint`, it goes on from the last finished epoch, as if never stopped."""
 
     def __init__(
         self,
@@ -95,10 +95,13 @@ class Run:
             _log.warning("The checkpoint %s is damaged, so its run starts again.", path)
             path.replace(path.with_suffix(".damaged"))
             return
-        self.learner.load_state_dict(state["learner"])
-        self.optimizer.load_state_dict(state["optimizer"])
-        self.history, self.diverged = state["history"], state["diverged"]
-        self.seconds = state["seconds"]
+        try:
+            self.learner.load_state_dict(state["learner"])
+            self.optimizer.load_state_dict(state["optimizer"])
+            self.history, self.diverged = state["history"], state["diverged"]
+            self.seconds = state["seconds"]
+        except (KeyError, RuntimeError, TypeError, ValueError, IndexError):
+            raise StoreError(f"{path} is not a checkpoint of this run. Move it away.") from None
 
     def _save(self, path: Path) -> None:
         content = io.BytesIO()
