@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from clln.cli.console import Json, Workers, print_table, progress, say
+from clln.cli.console import Json, print_table, progress, say
 from clln.errors import InputError
 
 if TYPE_CHECKING:
@@ -45,7 +45,9 @@ def digital(
     read_noise: Annotated[float | None, _option("The noise's RMS over the signal's.")] = None,
     test: Annotated[bool, _option("Use --no-test while you choose settings.")] = True,
     device: Annotated[str, _option("As torch names it, such as cpu or cuda.")] = "cpu",
-    workers: Workers = None,
+    workers: Annotated[
+        int | None, _option("Threads. All cores by default; one for digits.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Train a digital local learner through a biased teaching channel, with and without SDIL.
@@ -71,7 +73,8 @@ def digital(
     )
     name = Path(preset).stem
     folder = out or Path("results") / name
-    torch.set_num_threads(workers or torch.get_num_threads())
+    if workers or protocol.dataset == "digits":  # on 8 x 8 images a second thread only slows it
+        torch.set_num_threads(workers or 1)
     with progress(name, f"Interrupted. Finished work is in {folder}; run again to resume.") as tell:
         result = tracks.run(
             protocol, folder, data=data, download=download, device=device, test=test, progress=tell

@@ -21,7 +21,7 @@ _SETTINGS = "settings.json"
 
 def _fixed(protocol: dict[str, Any]) -> dict[str, Any]:
     """All that decides a run. Arms and seeds can be added later."""
-    fixed = {}
+    fixed: dict[str, Any] = {}
     for key, value in protocol.items():
         if isinstance(value, dict):
             fixed |= {f"{key}.{name}": setting for name, setting in value.items()}

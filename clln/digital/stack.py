@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 from clln.digital.network import PLAIN, Network, Synapses, Wiring
 from clln.errors import InputError, remedy_for
@@ -45,13 +46,14 @@ class Layer(nn.Module):
         value = wiring.through(self.synapses, inputs.flatten(1) if self.dense else inputs)
         if not self.pooled:
             return Drive(value, inputs, None)
-        value, winners = functional.max_pool2d_with_indices(value, 2)
+        value, winners = functional.max_pool2d_with_indices(value, (2, 2))
         return Drive(value, inputs, winners)
 
     def _unpooled(self, signal: Tensor, drive: Drive) -> Tensor:
         if drive.winners is None:
             return signal
-        return functional.max_unpool2d(signal, drive.winners, 2, output_size=drive.inputs.shape[2:])
+        size = drive.inputs.shape[2:]
+        return functional.max_unpool2d(signal, drive.winners, (2, 2), output_size=size)
 
     def adjoint(self, signal: Tensor, drive: Drive) -> Tensor:
         """Sends a signal down through the forward weights."""
@@ -68,7 +70,7 @@ class Layer(nn.Module):
             return {weight: signal.T @ drive.inputs.flatten(1), bias: signal.sum(0)}
         unpooled = self._unpooled(signal, drive)
         return {
-            weight: nn.grad.conv2d_weight(drive.inputs, weight.shape, unpooled, padding=1),
+            weight: conv2d_weight(drive.inputs, weight.shape, unpooled, padding=1),
             bias: signal.sum((0, 2, 3)),
         }
 
