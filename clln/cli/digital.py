@@ -59,6 +59,7 @@ def digital(
     # isort: split
     import torch
 
+    from clln.digital.folder import RESULT
     from clln.digital.protocol import preset_for
 
     if workers is not None and not 1 <= workers <= 1024:
@@ -80,7 +81,7 @@ def digital(
             protocol, folder, data=data, download=download, device=device, test=test, progress=tell
         )
     if test:
-        publish(result, folder, as_json)
+        publish(result, folder / RESULT, as_json)
         say(f"\nThe results, table and figure are in {folder}")
     else:
         _print(result, as_json, tested=False)
@@ -94,15 +95,14 @@ def _items(text: str | None) -> list[str] | None:
     return None if text is None else text.replace(",", " ").split()
 
 
-def publish(result: "xr.Dataset", folder: Path, as_json: bool) -> None:
+def publish(result: "xr.Dataset", file: Path, as_json: bool) -> None:
     from clln.digital import figure, summary
-    from clln.digital.folder import FIGURE, SUMMARY
     from clln.plot.canvas import write_figure
     from clln.store import write_whole
 
     text = summary(result).to_csv(index=False, float_format="%.6g")
-    write_whole(folder / SUMMARY, text.encode(), replace=True)
-    write_figure(figure(result), folder / FIGURE)
+    write_whole(file.with_suffix(".csv"), text.encode(), replace=True)
+    write_figure(figure(result), file.with_suffix(".png"))
     _print(result, as_json, tested=True)
 
 

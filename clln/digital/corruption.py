@@ -44,7 +44,8 @@ def unit_noise(like: Tensor, *identity: int | str) -> Tensor:
     """
     size = max(_SMALLEST_POOL, 2 << like.numel().bit_length())
     start = int(seeds.key(*identity).view("<u8")[0]) % (size - like.numel())
-    return _pool(size, like.dtype, like.device).as_strided(like.shape, like.stride(), start)
+    window = _pool(size, like.dtype, like.device)[start : start + like.numel()]
+    return window.view(like.movedim(1, -1).shape).movedim(-1, 1)  # channels last, on any device
 
 
 class Cells(nn.Module):

@@ -15,7 +15,8 @@ from clln.errors import StoreError
 from clln.spec import Place
 
 KIND = "digital"
-RESULT, SUMMARY, FIGURE, RUNS = "digital.h5", "summary.csv", "digital.png", "runs"
+RESULT, RUNS = "digital.h5", "runs"
+_WRITTEN = (RESULT, "digital.csv", "digital.png", RUNS)
 _SETTINGS = "settings.json"
 
 
@@ -32,7 +33,7 @@ def _fixed(protocol: dict[str, Any]) -> dict[str, Any]:
 
 def _conflict(path: Path, protocol: Protocol, wanted: dict[str, Any]) -> str | None:
     if not (path / _SETTINGS).exists():
-        taken = (name for name in (RESULT, SUMMARY, FIGURE, RUNS) if (path / name).exists())
+        taken = (name for name in _WRITTEN if (path / name).exists())
         return next((f"it has a {name} of its own" for name in taken), None)
     try:
         stored = _fixed(json.loads((path / _SETTINGS).read_bytes()))

@@ -50,6 +50,11 @@ class Learner(nn.Module, Generic[Model]):
 
     def teach(self, inputs: Tensor, labels: Tensor) -> Tensor:
         """Adds the rule's estimate of the mean loss's gradient to `.grad`. Returns that loss."""
+        if labels.shape != inputs.shape[:1] or labels.is_floating_point() or not len(labels):
+            raise InputError(
+                f"The labels are {labels.dtype} of shape {tuple(labels.shape)}, for "
+                f"{len(inputs)} inputs. Give one class number for each input."
+            )
         labels = labels.long()
         with torch.no_grad():
             if not self.channel.calibrated:

@@ -21,6 +21,7 @@ from clln.errors import InputError, StoreError
 from clln.store import write_whole
 
 _AT_ONCE = 250  # images, in evaluation and for the alignment
+_MOST_RECORDED = 25 * 10**10  # multiply-adds: autograd keeps every sweep of a relaxation
 _STEPS_BETWEEN_CHECKS = 10  # reading the loss makes a GPU wait
 _log = logging.getLogger("clln")
 
@@ -118,7 +119,9 @@ class Run:
             score = accuracy(self.learner, self.data.validation) if math.isfinite(loss) else loss
             self.diverged = not math.isfinite(score)
             if not self.diverged:
-                cosines = alignment(self.learner, *self.data.validation.take(slice(_AT_ONCE)))
+                fit = _MOST_RECORDED // sum(self.learner.model.multiply_adds)
+                sample = self.data.validation.take(slice(min(max(fit, 2), _AT_ONCE)))
+                cosines = alignment(self.learner, *sample)
                 self.history.append({"loss": loss, "validation": score, "alignment": cosines})
             if self.checkpoint:
                 self._save(self.checkpoint)

@@ -74,6 +74,12 @@ def test_a_cells_noise_is_gaussian_and_white_in_time():
     assert abs(series[1:] @ series[:-1]) / 5000 < 0.05
 
 
+def test_noise_does_not_depend_on_the_memory_layout():
+    like = torch.zeros(2, 3, 4, 5)
+    last = like.contiguous(memory_format=torch.channels_last)
+    assert torch.equal(unit_noise(like, "test"), unit_noise(last, "test"))
+
+
 @SHAPES
 @pytest.mark.parametrize("bias", ["curved", "crosstalk"])
 def test_the_predictor_is_each_cells_least_squares_line(shape, bias):

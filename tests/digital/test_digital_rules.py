@@ -355,6 +355,11 @@ def test_resnets_have_their_usual_sizes(depth, weights):
     assert sum(parameter.numel() for parameter in model.parameters()) == weights
 
 
+def test_one_hot_labels_are_refused():
+    with pytest.raises(InputError, match="one class number for each"):
+        LEARNERS["ep"]().teach(batch(10)[0], torch.eye(10).long())
+
+
 def test_a_rule_names_the_network_that_it_needs():
     with pytest.raises(InputError, match=r"Give it a clln\.digital\.Stack"):
         digital.DualPropagation(digital.ResNet(SHAPE, depth=8))

@@ -140,7 +140,7 @@ def test_a_study_grows_and_is_never_overwritten(tmp_path, tested):
     assert files == {path: path.read_bytes() for path in tmp_path.glob("**/*.*")}
 
 
-@pytest.mark.parametrize("name", ["summary.csv", "settings.json"])
+@pytest.mark.parametrize("name", ["digital.csv", "settings.json"])
 def test_someone_elses_files_are_left_alone(tmp_path, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(StoreError, match=name):
@@ -232,7 +232,10 @@ def test_the_command(tmp_path, monkeypatch):
     assert sdil["minus_clean"] == pytest.approx(sdil["test_accuracy"] - clean["test_accuracy"])
     assert [row["neutral_reads"] for row in (clean, sdil)] == [0, 23 * 50 * 256]
     assert [row["loss_queries"] for row in (dfa, sdil)] == [0, 6 * 50 * 4]
-    assert Path("results/sdil-digits/summary.csv").read_text().startswith("arm,runs,diverged")
+    Path("results/sdil-digits/digital.csv").unlink()
+    again = CliRunner().invoke(app, ["report", "results/sdil-digits", "--json"])
+    assert again.stdout == printed.stdout
+    assert Path("results/sdil-digits/digital.csv").read_text().startswith("arm,runs,diverged")
     assert Path("results/sdil-digits/digital.png").read_bytes().startswith(b"\x89PNG")
 
 
