@@ -15,9 +15,10 @@ def report(
 ) -> None:
     """Make the tables and figures again, from stored results."""
     from clln import store
-    from clln.cli import ladder_report, tolerance_report, train_report
+    from clln.cli import digital, ladder_report, tolerance_report, train_report
 
     publishers = {
+        "digital": digital.publish,
         "ladder": ladder_report.publish,
         "tolerance": tolerance_report.publish,
         "train": train_report.publish,
