@@ -74,7 +74,7 @@ def fashion(options):
         result = digital.run(protocol, options.out / preset, device=options.device)
         write_figure(digital.figure(result), ROOT / "docs" / "figures" / f"digital-{track}.png")
         # The uncorrected learner's best case: a rate of its own, down to a thousandth.
-        rates = [float(f"{protocol.training.rates[0] * f:.2g}") for f in (0.3, 0.1, 0.01, 0.001)]
+        rates = [float(f"{protocol.training.rates[0] * f:.2g}") for f in (0.1, 0.01, 0.001)]
         slowed = digital.Protocol.load(preset, arms=["raw"], training={"rates": rates})
         best = digital.run(slowed, options.out / f"{preset}-slowed", device=options.device)
         rows = [digital.summary(result), digital.summary(best).assign(arm="raw, slowed")]

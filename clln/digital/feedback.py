@@ -64,8 +64,8 @@ class _FeedbackWiring(Wiring):
 
     def tap(self, layer: int, activity: Tensor) -> Tensor:
         if activity.requires_grad:
-            soma, channel = activity.detach(), self.channel
-            activity.register_hook(lambda signal: channel(layer, signal, soma))
+            soma, channel = [activity.detach()], self.channel  # popped, to free it on the way down
+            activity.register_hook(lambda signal: channel(layer, signal, soma.pop()))
         return activity
 
 
