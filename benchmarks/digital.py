@@ -19,11 +19,12 @@ from clln.plot.canvas import write_figure
 ROOT = Path(__file__).parents[1]
 MAIN = ["bp", "clean", "raw", "sdil", "sdil-fitted"]
 LIMITS = ["sdil-fitted+curved", "sdil-fitted+crosstalk", "sdil+task-only"]
-CONTROLS = ["sdil+curved", "sdil+crosstalk", "noise", "static", "norm-matched", "task-fitted"]
+PAIRED = ["sdil+curved", "sdil+crosstalk"]
+CONTROLS = ["noise", "static", "norm-matched", "task-fitted"]
 ARMS = {
-    "dualprop": MAIN + LIMITS + CONTROLS,
-    "ep": MAIN + LIMITS + CONTROLS,
-    "sdil": MAIN + LIMITS + CONTROLS,
+    "dualprop": MAIN + LIMITS + PAIRED + CONTROLS,
+    "ep": MAIN + LIMITS + PAIRED,
+    "sdil": MAIN + LIMITS,
     "resnet": MAIN + LIMITS,
 }
 SHAPES = {8: (1, 28, 28), 20: (3, 32, 32), 32: (3, 32, 32), 56: (3, 32, 32)}
