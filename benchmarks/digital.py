@@ -27,6 +27,7 @@ ARMS = {
     "sdil": MAIN + LIMITS,
     "resnet": MAIN + LIMITS,
 }
+SLOWED = ["dualprop", "ep", "sdil"]  # where raw also gets a lower rate of its own
 SHAPES = {8: (1, 28, 28), 20: (3, 32, 32), 32: (3, 32, 32), 56: (3, 32, 32)}
 
 
@@ -74,11 +75,12 @@ def fashion(options):
         protocol = digital.Protocol.load(preset, arms=arms)
         result = digital.run(protocol, options.out / preset, device=options.device)
         write_figure(digital.figure(result), ROOT / "docs" / "figures" / f"digital-{track}.png")
-        # The uncorrected learner's best case: a rate of its own, down to a thousandth.
-        rates = [float(f"{protocol.training.rates[0] * f:.2g}") for f in (0.1, 0.01, 0.001)]
-        slowed = digital.Protocol.load(preset, arms=["raw"], training={"rates": rates})
-        best = digital.run(slowed, options.out / f"{preset}-slowed", device=options.device)
-        rows = [digital.summary(result), digital.summary(best).assign(arm="raw, slowed")]
+        rows = [digital.summary(result)]
+        if track in SLOWED:
+            rates = [float(f"{protocol.training.rates[0] * f:.2g}") for f in (0.1, 0.01, 0.001)]
+            slowed = digital.Protocol.load(preset, arms=["raw"], training={"rates": rates})
+            best = digital.run(slowed, options.out / f"{preset}-slowed", device=options.device)
+            rows.append(digital.summary(best).assign(arm="raw, slowed"))
         tables.append(pd.concat(rows).assign(track=track).set_index("track"))
     table = pd.concat(tables).drop(columns="seconds")
     table.to_csv(ROOT / "data" / "results" / "digital.csv", float_format="%.4g")

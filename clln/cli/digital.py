@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from clln.cli.console import Json, print_table, progress, say
-from clln.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -54,16 +53,11 @@ def digital(
 
     Run it again to resume, or to add arms or seeds.
     """
-    from clln import digital as tracks  # first: it says how to install torch
-
-    # isort: split
-    import torch
-
+    from clln import digital as tracks
     from clln.digital.folder import RESULT
     from clln.digital.protocol import preset_for
+    from clln.digital.study import use_threads
 
-    if workers is not None and not 1 <= workers <= 1024:
-        raise InputError(f"--workers {workers} is not valid. Give 1 to 1,024 threads.")
     preset = preset_for(track, dataset)
     protocol = tracks.Protocol.load(
         preset,
@@ -74,8 +68,10 @@ def digital(
     )
     name = Path(preset).stem
     folder = out or Path("results") / name
-    if workers or protocol.dataset == "digits":  # on 8 x 8 images a second thread only slows it
-        torch.set_num_threads(workers or 1)
+    if workers is not None:
+        use_threads(workers)
+    elif protocol.dataset == "digits":  # on 8 x 8 images a second thread only slows it
+        use_threads(1)
     with progress(name, f"Interrupted. Finished work is in {folder}; run again to resume.") as tell:
         result = tracks.run(
             protocol, folder, data=data, download=download, device=device, test=test, progress=tell

@@ -28,6 +28,12 @@ def usable_device(name: str | torch.device) -> torch.device:
         raise InputError(f"The device {name!r} cannot be used: {reason}. Try cpu.") from None
 
 
+def use_threads(count: int) -> None:
+    if not 1 <= count <= 1024:
+        raise InputError(f"workers = {count} is not valid. Give 1 to 1,024 threads.")
+    torch.set_num_threads(count)
+
+
 def _record(run: Run, test_accuracy: float) -> xr.Dataset:
     epochs, layers = run.training.epochs, len(run.learner.model.synapses)
     curves = {
