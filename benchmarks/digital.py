@@ -19,15 +19,14 @@ from clln.plot.canvas import write_figure
 ROOT = Path(__file__).parents[1]
 MAIN = ["bp", "clean", "raw", "sdil", "sdil-fitted"]
 LIMITS = ["sdil-fitted+curved", "sdil-fitted+crosstalk", "sdil+task-only"]
-PAIRED = ["sdil+curved", "sdil+crosstalk"]
-CONTROLS = ["noise", "static", "norm-matched", "task-fitted"]
+PAIRED = ["sdil+curved", "sdil+crosstalk"]  # outside EP these equal `sdil` by algebra
 ARMS = {
-    "dualprop": MAIN + LIMITS + PAIRED + CONTROLS,
+    "dualprop": MAIN + LIMITS,
     "ep": MAIN + LIMITS + PAIRED,
     "sdil": MAIN + LIMITS,
     "resnet": MAIN + LIMITS,
 }
-SLOWED = ["dualprop", "ep", "sdil"]  # where raw also gets a lower rate of its own
+SLOWED = ["dualprop", "ep"]  # where raw also gets a lower rate of its own
 SHAPES = {8: (1, 28, 28), 20: (3, 32, 32), 32: (3, 32, 32), 56: (3, 32, 32)}
 
 
