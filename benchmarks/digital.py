@@ -82,7 +82,7 @@ def fashion(options):
             rows.append(digital.summary(best).assign(arm="raw, slowed"))
         tables.append(pd.concat(rows).assign(track=track).set_index("track"))
     table = pd.concat(tables).drop(columns="seconds")
-    table.to_csv(ROOT / "data" / "results" / "digital.csv", float_format="%.4g")
+    table.to_csv(ROOT / "data" / "results" / "digital.csv", float_format="%.6g")
     print(table[["arm", "rate", "diverged", "test_accuracy", "minus_clean"]].to_string())
 
 
