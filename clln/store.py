@@ -13,6 +13,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import filelock
 import xarray as xr
 
 from clln import __version__
@@ -51,6 +52,23 @@ def writable_folder(place: Place) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     return folder
+
+
+@contextlib.contextmanager
+def exclusive_folder(place: Place, work: str) -> Iterator[Path]:
+    """A writable folder, held against other processes, whose subfolder `work` is cleared of what a
+    killed one left half-written."""
+    folder = writable_folder(Path(place).expanduser())
+    try:
+        held = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise StoreError(
+            f"Another process is working in {folder}. Wait for it, or choose another folder."
+        ) from None
+    with held:
+        for leftover in (folder / work).glob(".*.partial"):
+            leftover.unlink()
+        yield folder
 
 
 @contextlib.contextmanager

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
 import xarray as xr
 
 from clln import store
@@ -56,23 +55,15 @@ def _conflict(path: Path, protocol: Protocol, wanted: dict[str, Any]) -> str | N
 @contextlib.contextmanager
 def claim(place: Place, protocol: Protocol, checksum: str) -> Iterator[Path]:
     """Take a folder that is new, or whose study is a part of this one."""
-    path = store.writable_folder(place)
     wanted = _fixed(protocol.describe()) | {"data": checksum, "model_version": store.MODEL_VERSION}
-    try:
-        held = filelock.FileLock(path / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise StoreError(
-            f"Another process is using {path}. Wait, or choose another folder."
-        ) from None
-    with held:
+    with store.exclusive_folder(place, RUNS) as path:
         if conflict := _conflict(path, protocol, wanted):
             raise StoreError(f"{path} holds other work: {conflict}. Choose another folder.")
         if not (path / _SETTINGS).exists():
             store.write_whole(
                 path / _SETTINGS, json.dumps(wanted, indent=1).encode(), replace=False
             )
-        for leftover in store.writable_folder(path / RUNS).glob(".*.partial"):
-            leftover.unlink()
+        store.writable_folder(path / RUNS)
         yield path
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
 import xarray as xr
 
 from clln import store
@@ -96,23 +95,11 @@ def inspect(place: Place, protocol: dict[str, Any]) -> Folder:
 @contextlib.contextmanager
 def claim(place: Place, protocol: dict[str, Any]) -> Iterator[Folder]:
     """Take such a folder for this process alone."""
-    path = store.writable_folder(Path(place).expanduser())
-    lock = filelock.FileLock(path / ".lock", timeout=0)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise StoreError(
-            f"Another process is working in {path}. Wait for it, or choose another folder."
-        ) from None
-    try:
+    with store.exclusive_folder(place, "shards") as path:
         folder = inspect(path, protocol)
-        for leftover in (path / "shards").glob(".*.partial"):
-            leftover.unlink()
         text = json.dumps(_versioned(protocol), indent=1)
         store.write_whole(path / _PROTOCOL, text.encode(), replace=True)
         yield folder
-    finally:
-        lock.release()
 
 
 def _versioned(protocol: dict[str, Any]) -> dict[str, Any]:
