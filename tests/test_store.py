@@ -1,5 +1,7 @@
 import errno
+import json
 import os
+import shutil
 from pathlib import Path
 
 import h5py
@@ -75,3 +77,20 @@ def test_a_tilde_is_the_home_folder(result, tmp_path, monkeypatch):
     clln.save(result, "~/run.h5")
     assert [path.name for path in tmp_path.iterdir()] == ["home"]
     assert clln.load("~/run.h5").identical(result)
+
+
+@pytest.mark.parametrize("kind", ["train", "ladder", "tolerance", "digital"])
+def test_files_of_format_1_open_whole(kind, tmp_path, cli):
+    """Never write these files again: they stand for what users have stored."""
+    stored, sums = clln.load(RELEASED / f"{kind}.h5"), json.loads((RELEASED / "sums.json").read_text())
+    found = {name: float(values.where(np.isfinite(values), 0).sum()) for name, values in stored.items()}
+    assert found == pytest.approx(sums[f"{kind}.h5"])
+    shutil.copy(RELEASED / f"{kind}.h5", tmp_path)
+    assert json.loads(cli("report", ".", "--json").stdout)
+
+
+def test_a_run_of_format_1_resumes():
+    network, task = clln.lattice(4), clln.tasks.ring()
+    resumed = clln.resume(RELEASED / "train.h5", network, task, epochs=5)
+    whole = clln.train(network, task, device="nominal", correction="static", epochs=10, draws=2)
+    assert resumed["gates"].values == pytest.approx(whole["gates"].values, abs=1e-8)
