@@ -92,6 +92,17 @@ class Ekv(_Transistor):
         return formulas.ekv, (self.strength, self.threshold, self.slope_factor, self.softness)
 
 
+class Soft(_Transistor):
+    """Like `Ekv`, at about the cost of `Mosfet`. A board's twin uses it."""
+
+    threshold: Real = 0.5  # [F]
+    slope_factor: Positive = 1.25  # [F]
+    softness: Positive = 0.07  # V [F]
+
+    def kernel(self) -> Kernel:
+        return formulas.soft, (self.strength, self.threshold, self.slope_factor, self.softness)
+
+
 class Resistor(Kind):
     resistance: Positive  # Ω
 

@@ -3,16 +3,28 @@
 from typing import Any
 
 from clln.circuit.custom_law import Custom
-from clln.circuit.elements import Diode, Ekv, Law, Linear, Mosfet, Resistor
+from clln.circuit.elements import Diode, Ekv, Law, Linear, Mosfet, Resistor, Soft
 from clln.circuit.table_law import Table
 from clln.spec import choose
 
-__all__ = ["Custom", "Diode", "Ekv", "Law", "Linear", "Mosfet", "Resistor", "Table", "resolve"]
+__all__ = [
+    "Custom",
+    "Diode",
+    "Ekv",
+    "Law",
+    "Linear",
+    "Mosfet",
+    "Resistor",
+    "Soft",
+    "Table",
+    "resolve",
+]
 
 NAMES: dict[str, Any] = {
     "linear": Linear,
     "mosfet": Mosfet,
     "ekv": Ekv,
+    "soft": Soft,
     "card": Mosfet.from_card,
     "table": Table.from_csv,
 }

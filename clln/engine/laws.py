@@ -67,6 +67,24 @@ def ekv(gate: Lanes, va: Lanes, vb: Lanes, settings: Any) -> Response:
     )
 
 
+def soft(gate: Lanes, va: Lanes, vb: Lanes, settings: Any) -> Response:
+    """The shape of `ekv`, with a sixteenth power for its exponential tail."""
+    strength, threshold, factor, width = settings[0], settings[1], settings[2], 2 * settings[3]
+    xa, xb = gate - threshold - width - factor * va, gate - threshold - width - factor * vb
+    ta = np.maximum(1 + np.minimum(xa, 0.0) * (1 / (16 * width)), 0.0)
+    tb = np.maximum(1 + np.minimum(xb, 0.0) * (1 / (16 * width)), 0.0)
+    cube_a, cube_b = ta * ta * ta, tb * tb * tb
+    sixth_a, sixth_b = cube_a * cube_a, cube_b * cube_b
+    rise_a, rise_b = sixth_a * sixth_a * cube_a, sixth_b * sixth_b * cube_b
+    over_a = width * ta * rise_a + np.maximum(xa, 0.0)
+    over_b = width * tb * rise_b + np.maximum(xb, 0.0)
+    return (
+        strength / (2 * factor) * (over_b + over_a) * (over_b - over_a),
+        strength * over_a * rise_a,
+        -strength * over_b * rise_b,
+    )
+
+
 def table(gate: Lanes, va: Lanes, vb: Lanes, settings: Any) -> Response:
     """Bilinear in a square, even grid of (gate - source, drain - source), after four settings."""
     size, lowest, rows_per_volt, columns_per_volt = (
@@ -109,4 +127,4 @@ def diode(saturation: Lanes, va: Lanes, vb: Lanes, settings: Any) -> Response:
     return rising * (1 + (exponent - capped)) - saturation, slope, -slope
 
 
-BUILT_IN = (linear, mosfet, level_one, ekv, table, resistor, diode)
+BUILT_IN = (linear, mosfet, level_one, ekv, soft, table, resistor, diode)
