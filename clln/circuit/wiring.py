@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,19 +20,22 @@ from clln.errors import InputError, listed
 from clln.spec import FloatArray, IntArray
 
 LEAK = 1e-9  # S across every edge of the network [A]
+JUMPER = 0.1  # Ω [A]
 
 
 @dataclass(frozen=True, eq=False)
 class Wiring:
     """Edges are in the engine's order here: the learning ones first, then fixed parts by kind.
 
-    A source with a resistance drives a hidden node, joined to its own by a hidden resistor. Hidden
-    nodes and edges are numbered after the network's.
+    A source or a clamp with a resistance drives a hidden node, joined to its own by a hidden
+    resistor. Jumpers are hidden resistors too. Hidden nodes and edges are numbered after the
+    network's.
     """
 
     network: Network
     circuit: Circuit
     driven: list[int]  # for each source, the node that is pinned
+    behind: Mapping[int, int]  # the hidden node of each terminal that has one, in their order
     ends: IntArray
     place: IntArray  # of each edge in this order, hidden ones included
     fixed_values: FloatArray
@@ -79,14 +82,18 @@ def wire(
     sources: tuple[int, ...],
     outputs: tuple[int, ...] = (),
     training: bool = False,
+    jumpers: tuple[tuple[int, int], ...] = (),
+    clamp_resistance: float = 0.0,
 ) -> Wiring:
     _check_terminals(network, sources, outputs)
-    soft = [node for node in sources if node in network.source_resistance]
+    soft = {n: network.source_resistance[n] for n in sources if n in network.source_resistance}
+    soft |= dict.fromkeys(outputs if clamp_resistance else (), clamp_resistance)
     supply = {node: len(network.nodes) + number for number, node in enumerate(soft)}
-    ends = np.vstack([network.edges, *([supply[node], node] for node in soft)])
+    ends = np.vstack([network.edges, *([supply[node], node] for node in soft), *jumpers])
     fixed: dict[int, Fixed] = dict(network.fixed)
     for edge, node in enumerate(soft, len(network.edges)):
-        fixed[edge] = _series(network.nodes[node], network.source_resistance[node])
+        fixed[edge] = _series(network.nodes[node], soft[node])
+    fixed |= dict.fromkeys(range(len(ends) - len(jumpers), len(ends)), Resistor(resistance=JUMPER))
 
     by_kernel = defaultdict(list)
     for edge, part in sorted(fixed.items()):
@@ -98,7 +105,8 @@ def wire(
     linear = network.law.proportional and all(isinstance(p, Resistor) for p in fixed.values())
 
     driven = [supply.get(node, node) for node in sources]
-    terminals = np.array(driven, dtype=np.int64), np.array(outputs, dtype=np.int64)
+    clamped = [supply.get(node, node) for node in outputs]
+    terminals = np.array(driven, dtype=np.int64), np.array(clamped, dtype=np.int64)
     try:
         layout = analyse(
             len(network.nodes) + len(soft), ends[order], *terminals, linear and training
@@ -110,6 +118,7 @@ def wire(
         network=network,
         circuit=Circuit(layout, laws, LEAK, linear),
         driven=driven,
+        behind=supply,
         ends=ends[order],
         place=np.argsort(order),
         fixed_values=np.array([fixed[edge].value for edge in order[bounds[0] :].tolist()]),
