@@ -6,12 +6,22 @@ Marks: [P] published, [F] fitted to published data, [A] assumed. docs/model.md h
 from os import PathLike
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from clln.devices.board import Board
 from clln.errors import InputError
 from clln.spec import NonNegative, Place, Positive, Real, Spec, from_toml, locate
 
-_CONSTANTS = {"gamma", "read_period", "lowest_gate", "highest_gate", "wander_time"}
+_CONSTANTS = {"gamma", "read_period", "lowest_gate", "highest_gate", "wander_time", "board"}
+
+
+def _fields(values: dict[str, Any]) -> dict[str, Any]:
+    """A twin's file also says how it was fitted, for people to read."""
+    return {key: x for key, x in values.items() if key != "fit" or "board" not in values}
+
+
+def _board(value: Any) -> Any:
+    return Board(**value) if isinstance(value, dict) else value
 
 
 class Device(Spec):
@@ -39,6 +49,9 @@ class Device(Spec):
     wander: NonNegative = 0.0  # V/s, RMS of the output offset's slow drift
     wander_time: Positive = 1.0  # s of learning, that drift's correlation time [A]
 
+    # A twin's measured circuit and errors. Any errors above add to them.
+    board: Annotated[Board | None, BeforeValidator(_board), Field(repr=False)] = None
+
     @model_validator(mode="after")
     def _rails_in_order(self) -> Self:
         if self.lowest_gate >= self.highest_gate:
@@ -50,13 +63,14 @@ class Device(Spec):
 
     @classmethod
     def load(cls, name: Place) -> Self:
-        """A preset (`ideal`, `nominal`, `board`), or a TOML file of these fields."""
-        return from_toml(locate("device", name, "data"), lambda values: cls(**values))
+        """A preset (`ideal`, `nominal`, `board`, `twin`), or a TOML file of these fields."""
+        return from_toml(locate("device", name, "data"), lambda values: cls(**_fields(values)))
 
     def scaled(self, factor: float) -> Self:
         """Every error multiplied by `factor`. Zero gives ideal parts."""
         errors = {name: value for name, value in self if name not in _CONSTANTS}
-        return self.replace(**{name: factor * value + 0.0 for name, value in errors.items()})
+        errors = {name: factor * value + 0.0 for name, value in errors.items()}
+        return self.replace(**errors, board=self.board and self.board.scaled(factor))
 
 
 class RandomGates(Spec):

@@ -6,6 +6,7 @@ import numpy as np
 
 from clln.engine import loop, probe
 from clln.engine.course import Course, Outcome, Samples, Watch
+from clln.engine.instruction import Teacher
 from clln.engine.memory import FloatArray, from_rows, to_rows, zero_rows
 from clln.engine.readout import Parts, make_readout
 from clln.engine.states import make_states
@@ -77,6 +78,33 @@ class Group:
         rows["failed"] = (run.tally[loop.FAILED] + self._shadow.tally[loop.FAILED] > 0) | ~finite
         return {name: from_rows(values, self._runs) for name, values in rows.items()}
 
+    @property
+    def gates(self) -> FloatArray:
+        """Of the learning edges, as (run, edge); NaN in a run that has failed."""
+        gates = self._run.gates[: self._run.learners]
+        return from_rows(np.where(self._run.tally[loop.FAILED] > 0, np.nan, gates), self._runs)
+
+    @gates.setter
+    def gates(self, gates: FloatArray) -> None:
+        self._run.gates[: self._run.learners] = to_rows(np.atleast_2d(gates))
+
+    def teach(self, steps: range, teacher: Teacher) -> None:
+        """Show these steps of the course, out of turn if need be, under another teacher."""
+        run = self._run
+        if teacher is not run.teacher:
+            fields = {name: getattr(run, name) for name in loop.Training.kind.fields}
+            fields["teacher"] = teacher
+            run = self._run = loop.Training(**fields)
+        if steps.start != run.clock[loop.STEP]:
+            run.tally[loop.ERRORS] = run.tally[loop.ERRORS_BEFORE] = 0
+        run.tally[loop.LEARNING] = run.tally[loop.FAILED] == 0
+        run.clock[loop.STEP] = steps.start
+        self._advance(steps.stop)
+
+    def outputs(self) -> FloatArray:
+        """As (run, sample, output), at the present gates."""
+        return from_rows(_evaluate(self._run, [], 0).verdicts[:, 2:], self._runs)
+
     def _advance(self, until_step: int) -> None:
         self._run.clock[loop.UNTIL] = until_step
         loop.advance(self._run)
@@ -121,7 +149,7 @@ def _training(course: Course, gates: FloatArray, parts: Parts, samples: Samples)
     _, count, sources = samples.inputs.shape
     gate_rows, outputs = to_rows(gates), len(course.outputs)
     batch = len(course.order) // int(course.closes_batch.sum())
-    batched = not course.closes_batch.all() or parts.gate_leakage is not None
+    batched = not course.closes_batch.all() or parts.gate_leakage is not None or bool(parts.flaws)
     lesson = loop.Lesson(
         inputs=to_rows(samples.inputs),
         labels=to_rows(samples.labels),
@@ -137,9 +165,20 @@ def _training(course: Course, gates: FloatArray, parts: Parts, samples: Samples)
         shuffle_key=to_rows(course.shuffle_key),
     )
     ends = course.circuit.layout.ends[: course.learners]
+    terminals = by_edge = None
+    if flaws := parts.flaws:
+        terminals = flaws.terminals
+        by_edge = np.stack([flaws.lowest_gate, flaws.highest_gate, flaws.pumping, flaws.creep], -1)
+    neutral_is_seen = bool(
+        course.stages or course.scrambled or any(w.rates for w in course.watches)
+    )
     run = loop.Training(
-        states=make_states(course.circuit, course.outputs, gate_rows, parts.mismatch, count, batch),
-        readout=make_readout(ends, course.electronics, parts, course.stages, course.scrambled),
+        states=make_states(
+            course.circuit, course.outputs, gate_rows, parts.mismatch, terminals, count, batch
+        ),
+        readout=make_readout(
+            ends, gate_rows, course.electronics, parts, course.stages, course.scrambled
+        ),
         teacher=course.teacher,
         lesson=lesson,
         symmetric=course.symmetric,
@@ -154,6 +193,9 @@ def _training(course: Course, gates: FloatArray, parts: Parts, samples: Samples)
         pending=zero_rows(course.learners * batched),
         leaks=parts.gate_leakage is not None,
         leakage=to_rows(parts.gate_leakage),
+        flawed=by_edge is not None,
+        flaws=to_rows(by_edge),
+        needs_rest=not flaws or neutral_is_seen,
         outputs=zero_rows(outputs),
         nudges=zero_rows(outputs),
         clock=np.zeros(loop.CLOCK_SIZE, dtype=np.int64),

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from clln.engine import elementary  # noqa: F401  # teaches Numba np.sign on lanes
 from clln.engine.compiler import inline
 from clln.engine.lanes import Lanes, Mask
 from clln.engine.memory import Rows, Struct
@@ -15,6 +16,9 @@ class Teacher(Struct):
     strength: float  # η, or the overclamp's amplitude
     always_on: bool
     pulse: float
+    clock: float  # s from one sample to the next, for leakage
+    beyond: float  # V from the margin to the label
+    timed: bool  # the time is in proportion to the error, and a pulse on average
 
 
 @inline
@@ -60,16 +64,27 @@ def judge(
 
 
 @inline
-def instruct(teacher: Teacher, wanted: Rows, count: int) -> Lanes:
-    """Turns the wanted changes into nudges, in place. Returns the learning time."""
+def size_of(wanted: Rows, count: int) -> Lanes:
     size = abs(wanted[0])
     for output in range(1, count):
         size = max(size, abs(wanted[output]))
+    return size
+
+
+@inline
+def instruct(teacher: Teacher, wanted: Rows, count: int) -> Lanes:
+    """Turns the wanted changes into nudges, in place. Returns the learning time, or for a
+    `timed` teacher its product with the mean error."""
+    size = size_of(wanted, count)
     if teacher.overclamp:
         for output in range(count):
             wanted[output] = np.where(size > 0, teacher.strength * (wanted[output] / size), 0.0)
         return size * (teacher.pulse / teacher.strength)
     for output in range(count):
+        if teacher.beyond != 0:
+            wanted[output] += teacher.beyond * np.sign(wanted[output])
         wanted[output] *= teacher.strength
+    if teacher.timed:
+        return size * teacher.pulse
     always = teacher.always_on or teacher.goal == REGRESSION
     return np.where((size > 0) | always, teacher.pulse, 0.0)

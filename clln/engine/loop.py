@@ -4,7 +4,7 @@ import numpy as np
 
 from clln.engine.compiler import Entry, inline, kernel
 from clln.engine.elementary import exp
-from clln.engine.instruction import Teacher, instruct, judge
+from clln.engine.instruction import Teacher, instruct, judge, size_of
 from clln.engine.lanes import Lanes, Mask, any_lane, first_lane
 from clln.engine.memory import Counters, Ints, Rows, Struct
 from clln.engine.newton import power
@@ -38,7 +38,9 @@ CLOCK_SIZE = 6
 UPDATES, READS, TIME, COST = 0, 1, 2, 3
 SETTLED_AT, LEARNING, FAILED, WRONG, LOSS, UPDATES_BEFORE, LAST_ERROR, LAST_LOSS = range(6, 14)
 ENERGY = 14
-TALLY_SIZE = 15
+ERRORS, ERRORS_BEFORE = 15, 16  # summed over this epoch and the last, for a timed teacher
+BATCH_TIME = 17
+TALLY_SIZE = 18
 
 
 class Lesson(Struct):
@@ -75,6 +77,9 @@ class Training(Struct):
     pending: Rows  # change of each gate since the batch began
     leaks: bool
     leakage: Rows
+    flawed: bool
+    flaws: Rows  # four an edge: the two rails, pumping and creep
+    needs_rest: bool  # something looks at the neutral reading
     outputs: Rows
     nudges: Rows
     clock: Counters
@@ -111,7 +116,13 @@ def _rest(run: Training, sample: int, active: Mask) -> None:
 def clamp(run: Training, sample: int, active: Mask) -> tuple[Rows, Rows, Rows, Rows]:
     """Returns the states that the learning circuit compares."""
     states = run.states
-    _rest(run, sample, active)
+    if run.flawed:
+        nudge = run.readout.nudge
+        nudge[0], nudge[1] = size_of(run.nudges, states.output_count), 0.0
+        for output in range(states.output_count):
+            nudge[1] += run.nudges[output]
+    if run.needs_rest:
+        _rest(run, sample, active)
     share = 0.5 if run.symmetric else 1.0
     _fail(run.tally, solve_clamped(states, CLAMPED, run.nudges, share, sample, active))
     if run.symmetric:
@@ -155,22 +166,38 @@ def _learn(run: Training, sample: int, time: Lanes) -> None:
     run.tally[UPDATES] += np.where(active, 1.0, 0.0)
     run.tally[READS] += end_reading(readout, readout.stage_count)
     run.tally[TIME] += time
+    run.tally[BATCH_TIME] += time
+
+
+@inline
+def _decay(x: Lanes) -> Lanes:
+    large, series = abs(x) > 1e-5, 1 - x * (1 - 0.5 * x)
+    return np.where(large, exp(-x), series) if any_lane(large) else series
 
 
 @kernel
 def _close_batch(run: Training, shown: int) -> None:
+    elapsed, learned = shown * run.teacher.clock, run.tally[BATCH_TIME]
     for edge in range(run.learners):
         gate = run.gates[edge]
         if run.leaks:
-            gate *= exp(-shown * run.teacher.pulse * run.leakage[edge])
-        run.gates[edge] = _clip(run, gate + run.pending[edge])
+            gate *= _decay(elapsed * run.leakage[edge])
+        gate += run.pending[edge]
+        if run.flawed:
+            flaws = run.flaws + 4 * edge
+            gate += learned * flaws[2] + elapsed * flaws[3]
+            run.gates[edge] = min(flaws[1], max(flaws[0], gate))
+        else:
+            run.gates[edge] = _clip(run, gate)
         run.pending[edge] = 0.0
+    run.tally[BATCH_TIME] = 0.0
 
 
 @kernel
 def _calibrate(run: Training, number: int, done_before: int) -> None:
     """Show one stage its neutral readings, as the stages before it leave them."""
     readout, lesson, tally = run.readout, run.lesson, run.tally
+    readout.nudge[0] = readout.nudge[1] = 0.0
     free, resting = voltages_in(run.states, FREE), voltages_in(run.states, RESTING)
     for index in range(readout.stages[number].readings):
         if run.clock[STOP]:
@@ -206,6 +233,23 @@ def _open_epoch(run: Training, epoch: int) -> None:
             _calibrate(run, number, epoch // stage.interval * stage.readings)
 
 
+@kernel
+def _share_of_time(run: Training, sample: int, position: int) -> Lanes:
+    """One over the mean error: the last epoch's, or else found by looking at every sample."""
+    tally, lesson, count = run.tally, run.lesson, run.states.output_count
+    if position == 0:
+        tally[ERRORS_BEFORE], tally[ERRORS] = tally[ERRORS], 0.0
+    size, active = size_of(run.nudges, count), tally[LEARNING] > 0
+    tally[ERRORS] += size
+    unknown = active & (tally[ERRORS_BEFORE] == 0) & (size > 0)
+    if any_lane(unknown):
+        for other in range(lesson.length):
+            show(run, lesson.order[other], unknown)
+            tally[ERRORS_BEFORE] += np.where(unknown, size_of(run.nudges, count), 0.0)
+        show(run, sample, active)
+    return lesson.length / max(max(tally[ERRORS_BEFORE], tally[ERRORS]), 1e-300)
+
+
 @inline
 def _close_epoch(run: Training, epoch: int) -> None:
     tally = run.tally
@@ -217,7 +261,7 @@ def _close_epoch(run: Training, epoch: int) -> None:
     tally[SETTLED_AT] = np.where(erred, epoch + 1, tally[SETTLED_AT])
     for row in range(COST):
         tally[COST + row] = np.where(erred, tally[row], tally[COST + row])
-    if not run.leaks:
+    if not (run.leaks or run.flawed):
         # After an epoch with no update, the gates can never move again.
         tally[LEARNING] = np.where(tally[UPDATES] > tally[UPDATES_BEFORE], tally[LEARNING], 0.0)
         tally[UPDATES_BEFORE] = tally[UPDATES]
@@ -234,7 +278,11 @@ def _step(run: Training, position: int) -> None:
     wrong, loss = show(run, sample, tally[LEARNING] > 0)
     tally[WRONG] += np.where(wrong, 1.0, 0.0)
     tally[LOSS] += loss
-    time = instruct(run.teacher, run.nudges, run.states.output_count)
+    if run.teacher.timed:
+        share = _share_of_time(run, sample, position)
+        time = share * instruct(run.teacher, run.nudges, run.states.output_count)
+    else:
+        time = instruct(run.teacher, run.nudges, run.states.output_count)
     time = np.where(tally[LEARNING] > 0, time, 0.0)
     learns = any_lane(time > 0)
     if learns:

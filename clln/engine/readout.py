@@ -23,6 +23,7 @@ from clln.engine.noise import mean_sign, normal
 from clln.engine.stage import APPLY, BLOCK, MOST_MEMORY, NOISE_SHARE, TIME, Block, Stage, StageSpec
 
 _READ, _SIGN, _WANDER, _BRIDGE, _STAGES = range(5)  # streams of random numbers
+_LEAST_LIMIT = 0.01  # V/s
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,22 @@ class Electronics:
 
 
 @dataclass(frozen=True)
+class Flaws:
+    """What only a measured board has, as (run, edge) unless noted."""
+
+    lowest_gate: FloatArray
+    highest_gate: FloatArray
+    pumping: FloatArray  # V/s while learning, put on the gate behind any correction
+    creep: FloatArray  # V/s by the clock
+    gate_feedback: FloatArray  # 1/s: the output offset grows with the gate
+    pickup: FloatArray  # 1/s: and with the size of the nudge
+    crosstalk: FloatArray  # 1/(V s): and with the nudge times the edge's drop
+    # (run, edge, 4): the fastest rise at a gate of 0 V and its slope, and those of the fall
+    limits: FloatArray
+    terminals: FloatArray  # (run, output, plus and minus, 3): readout gain and offset, clamp offset
+
+
+@dataclass(frozen=True)
 class Parts:
     """One draw for each run, as (run, edge). None stands for an error that the device lacks."""
 
@@ -52,6 +69,7 @@ class Parts:
     gate_leakage: FloatArray | None
     key: FloatArray  # (run,): 64 random bits
     stage_memory: Sequence[FloatArray | None]  # for each correction, (run, edge, value)
+    flaws: Flaws | None = None
 
 
 class Readout(Struct):
@@ -66,6 +84,10 @@ class Readout(Struct):
     wander_size: float
     wander_time: float
     wander: Rows
+    flawed: bool
+    flaws: Rows  # seven an edge: gate feedback, pickup, the limits, and crosstalk
+    gates: Rows
+    nudge: Rows  # the largest size, and the sum over outputs
     scrambled: bool  # the `noise` control
     stages: Annotated[Any, table_of(Stage)]
     stage_count: int
@@ -73,6 +95,7 @@ class Readout(Struct):
 
 def make_readout(
     ends: IntArray,
+    gates: FloatArray,
     electronics: Electronics,
     parts: Parts,
     stages: Sequence[StageSpec],
@@ -80,6 +103,9 @@ def make_readout(
 ) -> Readout:
     free, clamped = np.sqrt(electronics.gamma) * np.array([parts.gain_free, parts.gain_clamped])
     packed = np.stack([free, free * parts.input_offset, clamped, parts.output_offset], axis=-1)
+    by_edge = None
+    if flaws := parts.flaws:
+        by_edge = np.dstack([flaws.gate_feedback, flaws.pickup, flaws.limits, flaws.crosstalk])
     block = Block(
         reading=zero_rows(BLOCK),
         neutral=zero_rows(BLOCK),
@@ -102,6 +128,10 @@ def make_readout(
         wander_size=electronics.wander,
         wander_time=electronics.wander_time,
         wander=to_rows(parts.wander),
+        flawed=flaws is not None,
+        flaws=to_rows(by_edge),
+        gates=gates,
+        nudge=zero_rows(2),
         scrambled=scrambled,
         stages=[
             stage.build(len(ends), memory)
@@ -220,6 +250,24 @@ def _add_wander(readout: Readout, first: int, count: int, tick: int) -> None:
         block.neutral[i] += mean
 
 
+@inline
+def _saturate(flaws: Rows, gate: Lanes, rate: Lanes) -> Lanes:
+    limit = np.where(rate > 0, flaws[2] + flaws[3] * gate, flaws[4] + flaws[5] * gate)
+    limit = max(limit, _LEAST_LIMIT)
+    return rate * limit / (limit + abs(rate))
+
+
+@kernel
+def _add_flaws(readout: Readout, first: int, count: int) -> None:
+    block = readout.block
+    for i in range(count):
+        flaws, gate = readout.flaws + 7 * (first + i), readout.gates[first + i]
+        fed_back = flaws[0] * gate
+        picked_up = flaws[1] * readout.nudge[0] + flaws[6] * readout.nudge[1] * block.drop[i]
+        block.reading[i] = _saturate(flaws, gate, block.reading[i] + fed_back + picked_up)
+        block.neutral[i] = _saturate(flaws, gate, block.neutral[i] + fed_back)
+
+
 @kernel
 def read_block(
     readout: Readout,
@@ -232,6 +280,8 @@ def read_block(
     """Fill the block with the readings of `count` edges, before any correction."""
     block, key = readout.block, readout.block.key[0]
     _sense(readout, states, plain, first, count)
+    if readout.flawed:
+        _add_flaws(readout, first, count)
     if readout.wander_size > 0:
         _add_wander(readout, first, count, tick)
     if readout.scrambled:

@@ -10,7 +10,7 @@ from clln.engine.circuit import Circuit, Outputs
 from clln.engine.compiler import inline, kernel
 from clln.engine.factor import factorize, fill, substitute_back
 from clln.engine.lanes import Mask
-from clln.engine.memory import ROW_BYTES, FloatArray, Ints, Rows, Struct, zero_rows
+from clln.engine.memory import ROW_BYTES, FloatArray, Ints, Rows, Struct, to_rows, zero_rows
 from clln.engine.newton import Copy, factor_in, settle, slot_of, sweep
 
 # RESTING is the clamped copy with no nudge. OPPOSITE is the free copy, nudged the other way.
@@ -29,6 +29,8 @@ class States(Struct):
     unknowns: int
     output_count: int
     output_nodes: Ints  # two an output: plus, and minus or -1
+    flawed: bool
+    terminals: Rows  # three for each of `output_nodes`, as in Flaws
     voltages: Rows  # (phase, node), and then a block of zeros
     superposed: bool
     basis: Rows  # the response to each output's nudge, then to each source but the last
@@ -41,6 +43,7 @@ def make_states(
     outputs: Outputs,
     gates: FloatArray,
     mismatch: FloatArray | None,
+    terminals: FloatArray | None,
     samples: int,
     batch: int,
 ) -> States:
@@ -56,7 +59,9 @@ def make_states(
 
     terms = len(outputs) + nodes - layout.unknowns - 1
     cheaper = terms * layout.pattern.entries + batch * terms * nodes
-    superposed = circuit.linear and cheaper < 2 * batch * layout.pattern.entries
+    superposed = (
+        circuit.linear and terminals is None and cheaper < 2 * batch * layout.pattern.entries
+    )
     history_rows = _PHASES * (2 * nodes + 1)
     remembers = not circuit.linear and samples * history_rows * ROW_BYTES <= _HISTORY_BYTES
     return States(
@@ -67,6 +72,8 @@ def make_states(
         unknowns=layout.unknowns,
         output_count=len(outputs),
         output_nodes=np.where(outputs < 0, -1, layout.position[outputs]),
+        flawed=terminals is not None,
+        terminals=to_rows(terminals),
         voltages=zero_rows(_PHASES + 1, nodes),
         superposed=superposed,
         basis=zero_rows(terms * superposed, nodes),
@@ -88,6 +95,11 @@ def read_outputs(states: States, outputs: Rows) -> None:
         outputs[output] = states.voltages[plus]
         if minus >= 0:
             outputs[output] -= states.voltages[minus]
+        if states.flawed:
+            ends = states.terminals + 6 * output
+            outputs[output] = ends[0] * states.voltages[plus] + ends[1]
+            if minus >= 0:
+                outputs[output] -= ends[3] * states.voltages[minus] + ends[4]
 
 
 @inline
@@ -194,6 +206,11 @@ def solve_clamped(
     if phase != RESTING:
         for output in range(states.output_count):
             _nudge_output(states, voltages, output, share * nudges[output])
+    if states.flawed and phase != OPPOSITE:  # a neutral reading goes through the same clamp
+        for end in range(2 * states.output_count):
+            if states.output_nodes[end] >= 0:
+                offset = np.where(nudges[end // 2] != 0, states.terminals[3 * end + 2], 0.0)
+                voltages[states.output_nodes[end]] += offset
     if not copy.symmetric:
         return _follow(states, phase, sample, active)
     if states.superposed and (phase == CLAMPED or not states.twins_differ):

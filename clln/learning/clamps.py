@@ -20,7 +20,19 @@ class Overclamp(Clamp):
     amplitude: Positive = 0.091  # V [F]
 
 
-NAMES: dict[str, type[Clamp]] = {"standard": Standard, "overclamp": Overclamp}
+class Pull(Clamp):
+    """The physical board's clamp: unsatisfied outputs go a share `eta` of the way to a label.
+
+    A label far beyond the margin, with `timed`, is that board's overclamping.
+    """
+
+    eta: Positive = 128 / 129
+    label: Positive | None = None  # V, for tasks of signs; the margin by default
+    timed: bool = False  # samples share an epoch's learning time in proportion to their errors
+    feedback: bool = True  # without it, the clamp drives through a twin's clamp resistance
+
+
+NAMES: dict[str, type[Clamp]] = {"standard": Standard, "overclamp": Overclamp, "pull": Pull}
 
 
 def resolve(clamp: str | Clamp) -> Clamp:

@@ -8,7 +8,7 @@ from clln.devices.draws import electronics
 from clln.engine import instruction
 from clln.engine.course import Course, Watch
 from clln.errors import InputError
-from clln.learning.clamps import Overclamp, Standard
+from clln.learning.clamps import Clamp, Overclamp, Pull, Standard
 from clln.learning.corrections import Noise
 from clln.learning.settings import Settings
 from clln.spec import IntArray
@@ -24,12 +24,19 @@ GOALS = {
 
 
 def make_course(
-    wiring: Wiring, outputs: IntArray, task: Task, settings: Settings, done: int, calibrated: bool
+    wiring: Wiring,
+    outputs: IntArray,
+    task: Task,
+    settings: Settings,
+    done: int,
+    calibrated: bool,
+    clock_ratio: float = 1.0,
 ) -> Course:
     """`done` is the number of epochs in the run that this one continues."""
     epochs, phases = range(done, done + settings.epochs), task.phases or (task.training_samples,)
-    steps = _steps_in_a_phase(task, settings.pulse)
-    phase, within = np.divmod(np.arange(len(phases) * steps), steps)
+    order = sample_order(task, settings.pulse)
+    steps = len(order) // len(phases)
+    phase, within = np.divmod(np.arange(len(order)), steps)
     sizes = np.array(phases)
     batch = {"sample": 1, "epoch": sizes[phase]}.get(settings.update, settings.update)  # type: ignore[arg-type]
     watches = []
@@ -47,11 +54,11 @@ def make_course(
         electronics=electronics(settings.device),
         stages=[stage for item in settings.correction if (stage := item.stage())],
         scrambled=Noise() in settings.correction,
-        teacher=_teacher(settings, task),
+        teacher=make_teacher(settings.clamp, task, settings.pulse, settings.pulse * clock_ratio),
         symmetric=settings.clamp.symmetric,
         meters_energy=settings.energy,
         training_samples=task.training_samples,
-        order=(sizes.cumsum() - sizes)[phase] + within % sizes[phase],
+        order=order,
         closes_batch=((within + 1) % np.asarray(batch) == 0) | (within + 1 == steps),
         shuffle_from=phase * steps if settings.shuffle else None,
         shuffle_key=seeds.key(settings.seed, "shuffle"),
@@ -60,6 +67,13 @@ def make_course(
         record_at=done + _recorded_epochs(settings.epochs),
         watches=watches,
     )
+
+
+def sample_order(task: Task, pulse: float) -> IntArray:
+    """The samples of one epoch."""
+    sizes, steps = np.array(task.phases or [task.training_samples]), _steps_in_a_phase(task, pulse)
+    phase, within = np.divmod(np.arange(len(sizes) * steps), steps)
+    return (sizes.cumsum() - sizes)[phase] + within % sizes[phase]
 
 
 def _steps_in_a_phase(task: Task, pulse: float) -> int:
@@ -81,16 +95,22 @@ def _steps_in_a_phase(task: Task, pulse: float) -> int:
     return round(steps)
 
 
-def _teacher(settings: Settings, task: Task) -> instruction.Teacher:
-    clamp = settings.clamp
-    if not isinstance(clamp, Standard | Overclamp):
-        raise InputError(f"clamp = {clamp!r} is not valid. Use Standard or Overclamp.")
+def make_teacher(clamp: Clamp, task: Task, pulse: float, clock: float) -> instruction.Teacher:
+    """`clock` is the time from one sample to the next."""
+    if not isinstance(clamp, Standard | Overclamp | Pull):
+        raise InputError(f"clamp = {clamp!r} is not valid. Use Standard, Overclamp or Pull.")
+    label = clamp.label if isinstance(clamp, Pull) else None
+    if label is not None and task.goal != "signs":
+        raise InputError(f"Task {task.name} has its own labels. Leave the clamp's label out.")
     return instruction.Teacher(
         goal=GOALS[task.goal],
         overclamp=isinstance(clamp, Overclamp),
         strength=clamp.amplitude if isinstance(clamp, Overclamp) else clamp.eta,
-        always_on=isinstance(clamp, Standard) and clamp.always_on,
-        pulse=settings.pulse,
+        always_on=isinstance(clamp, Pull) or (isinstance(clamp, Standard) and clamp.always_on),
+        pulse=pulse,
+        clock=clock,
+        beyond=0.0 if label is None else label - task.margin,
+        timed=isinstance(clamp, Pull) and clamp.timed,
     )
 
 
