@@ -16,6 +16,8 @@ from clln.tasks.task import Task
 def at_rail(result: xr.Dataset, within: float = 1e-3) -> xr.DataArray:
     """-1 where a final gate is `within` volts of the low rail, +1 at the high rail, and else 0."""
     device, gates = device_of(result), result["gates"]
+    if device.board:
+        raise InputError("Each edge of a twin has its own rails. Compare with device.board.setups.")
     side = 1.0 * (gates >= device.highest_gate - within) - (gates <= device.lowest_gate + within)
     return side.where(gates.notnull()).rename("at_rail").drop_attrs(deep=False)
 

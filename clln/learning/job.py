@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,16 +15,19 @@ from clln.circuit.solution import learning_gates
 from clln.circuit.wiring import wire
 from clln.devices.device import RandomGates
 from clln.devices.draws import Identity, draw_parts, normals
+from clln.devices.mount import mount
 from clln.engine.course import Samples
 from clln.engine.group import Group
 from clln.engine.lanes import LANES
 from clln.errors import InputError
+from clln.learning.clamps import Pull
 from clln.learning.course import make_course
 from clln.learning.settings import Settings
 from clln.spec import FloatArray, IntArray
 from clln.tasks.task import Task
 
 MOST_VALUES = 2**28  # in one result: 2 GiB
+_LONGEST_STEP = 0.05  # s between moves of the gates, for circuits of the published gain
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,12 +62,29 @@ class Job:
         self.runs = len(self.tasks) * settings.draws
         self.groups = -(-self.runs // LANES)
         sources, outputs = self.tasks[0].terminals(network)
-        self.wiring = wire(network, tuple(sources), tuple(outputs[outputs >= 0].tolist()), True)
+        terminals = tuple(sources), tuple(outputs[outputs >= 0].tolist())
+        self.mount = mount(settings.device, network, sources, outputs)
+        self._feedback = not isinstance(settings.clamp, Pull) or settings.clamp.feedback
+        if self.mount:
+            self.network = network = self.mount.network
+            ohms = 0.0 if self._feedback else self.mount.setup.clamp_resistance
+            self.wiring = wire(network, *terminals, True, self.mount.setup.jumpers, ohms)
+            outputs = np.array([[self.wiring.behind.get(n, n) for n in pair] for pair in outputs])
+        else:
+            self.wiring = wire(network, *terminals, True)
+        clock_ratio = self.mount.setup.clock_ratio if self.mount else 1.0
         calibrated = "memory" in self.origin.state
         self.course = make_course(
-            self.wiring, outputs, self.tasks[0], settings, self.origin.epochs, calibrated
+            self.wiring,
+            outputs,
+            self.tasks[0],
+            settings,
+            self.origin.epochs,
+            calibrated,
+            clock_ratio,
         )
         self._check_size()
+        self._warn_of_long_steps()
         self.start = self._start(RandomGates() if gates is None else gates)
         inputs = [volts for task in self.tasks for volts in _voltage_range(task, outputs)]
         rails = settings.device.lowest_gate, settings.device.highest_gate
@@ -74,7 +95,8 @@ class Job:
         """Of one group."""
         return effort_of(len(self.network.edges), len(self.course.steps))
 
-    def group(self, number: int) -> Group:
+    def group(self, number: int, changes: Mapping[str, FloatArray] | None = None) -> Group:
+        """`changes` are added to a twin's errors, run by run."""
         settings, edges = self.settings, self.course.learners
         runs = np.arange(number * LANES, min((number + 1) * LANES, self.runs))
         rows, columns = np.divmod(runs, settings.draws)
@@ -95,8 +117,14 @@ class Job:
             mismatch=self.wiring.engine_mismatch(parts.mismatch),
             wander=earlier.get("wander", parts.wander),
         )
+        inputs = np.array([task.inputs for task in tasks])
+        if self.mount:
+            errors = self.mount.errors(identities, self._feedback)
+            errors |= {name: errors[name] + change for name, change in (changes or {}).items()}
+            parts = self.mount.fitted(parts, self.wiring, errors)
+            inputs += self.mount.source_offset
         samples = Samples(
-            inputs=np.array([task.inputs for task in tasks]),
+            inputs=inputs,
             labels=np.array([task.labels for task in tasks]),
             margin=np.array([task.margin for task in tasks]),
         )
@@ -110,6 +138,19 @@ class Job:
             return np.split(earlier["memory"], np.cumsum(sizes, dtype=int), axis=-1)[:-1]
         chain = [item for item in self.settings.correction if item.stage()]
         return [item.draw_memory(identities, self.course.learners) for item in chain]
+
+    def _warn_of_long_steps(self) -> None:
+        """A twin's circuits may be far faster than those that the default pulse suits."""
+        if self.mount is None or not self.settings.epochs:
+            return
+        gain = float(np.mean(self.mount.setup.learners.gain or 1))
+        batch = len(self.course.order) / self.course.closes_batch.sum()
+        if gain * batch * self.settings.pulse > _LONGEST_STEP:
+            warnings.warn(
+                f"This twin learns {gain:.3g} times as fast as ideal parts, so its result depends "
+                f"on the time step. Use a pulse below {_LONGEST_STEP / gain / batch:.1g} s.",
+                stacklevel=4,
+            )
 
     def _check_size(self) -> None:
         course, edges, nodes = self.course, len(self.network.edges), len(self.network.nodes)

@@ -71,6 +71,8 @@ def seeded_by(result: xr.Dataset) -> list[str]:
 
 def mismatch_of(run: xr.Dataset, network: Network) -> FloatArray | None:
     """That of one run's free copy, drawn again from its seed. None for ideal transistors."""
+    if device_of(run).board:
+        raise InputError("This analysis does not cover a board's twin. Use device='board'.")
     if (runs := as_runs(run)).sizes["task"] * runs.sizes["draw"] > 1:
         raise InputError("Each run has its own mismatch. Select one, as in isel(task=0, draw=0).")
     identity = configuration_of(run)["seed"], seeded_by(run)[0], run["draw"].item()
@@ -81,6 +83,10 @@ def mismatch_of(run: xr.Dataset, network: Network) -> FloatArray | None:
 def check_network(result: xr.Dataset, network: Network) -> None:
     ends = np.stack([result["first_node"].values, result["second_node"].values], axis=1)
     stored, ours = configuration_of(result)["network"], json.loads(json.dumps(network.describe()))
+    if board := device_of(result).board:  # it brought its own law and source resistances
+        board.check_law(network)
+        ours["law"] = stored["law"]
+        ours["source_resistance"] = stored["source_resistance"] | ours["source_resistance"]
     differing = [key for key in ("law", "fixed", "source_resistance") if stored[key] != ours[key]]
     if differing or not np.array_equal(ends, network.edges):
         raise InputError(

@@ -45,7 +45,7 @@ def train(
     """Train one network for each task and device draw.
 
     Args:
-        device: "ideal", "nominal", "board", a TOML file, or a `clln.Device`.
+        device: "ideal", "nominal", "board", "twin", a TOML file, or a `clln.Device`.
         correction: None, "static", "neutral" (SDIL), "fitted", "noise", an object from
             `clln.corrections`, or a list of them.
         clamp: "standard", "overclamp", or an object from `clln.clamps`.
