@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from clln import analysis as analysis
+    from clln import board as board
     from clln import ladder as ladder
     from clln import plot as plot
     from clln import spice as spice
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `clln --help` does not wait for Numba.
 _MODULES = {
     "analysis": "analysis",
+    "board": "board",
     "clamps": "learning.clamps",
     "corrections": "learning.corrections",
     "ladder": "ladder",

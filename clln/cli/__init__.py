@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from clln import __version__
-from clln.cli import digital, ladder, report, spice, tolerance, train
+from clln.cli import board, digital, ladder, report, spice, tolerance, train
 from clln.errors import CllnError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(train.train)
 app.command()(tolerance.tolerance)
 app.command()(digital.digital)
 app.command()(report.report)
+app.add_typer(board.app, name="board")
 app.add_typer(spice.app, name="spice")
 
 
