@@ -1,4 +1,4 @@
-"""Real campaigns: `python benchmarks/campaigns.py [kills] [cores] [draws] [sizes]`."""
+"""Real campaigns: `python benchmarks/campaigns.py [kills] [cores] [dask] [draws] [sizes]`."""
 
 import contextlib
 import math
@@ -16,7 +16,7 @@ import xarray as xr
 
 import clln
 
-MEDIUM = ["ladder", "--sizes=4,12,16,24", "--methods=raw,static,sdil", "--draws=2"]
+MANY_SHARDS = ["ladder", "--sizes=4", "--draws=250"]
 
 
 def start(*arguments, module="clln"):
@@ -66,15 +66,16 @@ def cluster(workers):
 
 
 def kills():
-    arguments, moments = [*MEDIUM, "--draws=5"], random.Random(0)
+    arguments, moments = MANY_SHARDS, random.Random(0)
     measured(start(*arguments, "--out=unbroken"))
     for _ in range(20):
         process = start(*arguments, "--out=killed", "--workers=1")
-        time.sleep(moments.uniform(0.5, 3.5))
+        time.sleep(moments.uniform(1, 3.5))
         assert process.poll() is None, "the ladder ended before it could be killed"
         process.kill()
         process.wait()
     kept = len(list(Path("killed/shards").glob("*.h5")))
+    assert kept, "every kill came before any work was stored"
     measured(start(*arguments, "--out=killed"))
     same_bits("unbroken", "killed")
     print(f"20 kills, through which {kept} shards were finished: the same bits")
@@ -97,20 +98,22 @@ def kills():
         print(f"Ctrl-C stops `{name}` in {time.perf_counter() - began:.2f} s")
 
 
+def ladder_seconds(draws, **options):
+    began = time.perf_counter()
+    clln.ladder.run(clln.ladder.Protocol(draws=draws), tempfile.mkdtemp(dir="."), **options)
+    return time.perf_counter() - began
+
+
 def cores():
-    """The default ladder, through the Python call."""
-
-    def seconds(**options):
-        began = time.perf_counter()
-        clln.ladder.run(clln.ladder.Protocol(draws=1), tempfile.mkdtemp(dir="."), **options)
-        return time.perf_counter() - began
-
-    threads = [seconds(workers=count) for count in (1, 2)]
+    threads = [ladder_seconds(1, workers=count) for count in (1, 2)]
     print(f"Threads: {threads[0]:.1f} s and {threads[1]:.1f} s, {threads[0] / threads[1]:.2f}x")
+
+
+def dask():
     workers = []
     for count in (1, 2):
         with cluster(count) as (address, _):
-            workers.append(seconds(client=address))
+            workers.append(ladder_seconds(3, client=address))
     print(f"Dask: {workers[0]:.1f} s and {workers[1]:.1f} s, {workers[0] / workers[1]:.2f}x")
 
 
@@ -168,7 +171,7 @@ def _seconds_an_epoch(size, law, update):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (kills, cores, draws, sizes)}
+    parts = {part.__name__: part for part in (kills, cores, dask, draws, sizes)}
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for name in sys.argv[1:] or parts:
             parts[name]()

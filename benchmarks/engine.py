@@ -17,7 +17,7 @@ import clln
 
 PULSE = 25e-6
 AGREEMENT_EPOCHS = 3
-ROUNDS = 3
+ROUNDS = 5
 
 
 def train(network, tasks, epochs, **options):

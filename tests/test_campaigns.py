@@ -82,7 +82,7 @@ def test_growing_a_ladder_computes_only_what_is_new(tmp_path):
     ("changes", "difference"),
     [
         ({"epochs": 21}, "epochs is 20 there and 21 here"),
-        ({"device": "board"}, "device.output_offset_mean is 0.0 there and 3.3 here"),
+        ({"device": "board"}, "device.gain_spread is 0.01 there and 0.011 here"),
         ({"seed": 1}, "seed is 0 there and 1 here"),
         ({"draws": 1}, "it has 2 draws"),
         ({"methods": ["raw"]}, "its methods include 'sdil'"),

@@ -1,4 +1,4 @@
-"""Everything that the README, the docs and the notebooks show must run."""
+"""The Python examples of the README and the docs must run, and so must the notebooks."""
 
 import re
 from pathlib import Path

@@ -82,8 +82,13 @@ def test_a_tilde_is_the_home_folder(result, tmp_path, monkeypatch):
 @pytest.mark.parametrize("kind", ["train", "ladder", "tolerance", "digital"])
 def test_files_of_format_1_open_whole(kind, tmp_path, cli):
     """Never write these files again: they stand for what users have stored."""
-    stored, sums = clln.load(RELEASED / f"{kind}.h5"), json.loads((RELEASED / "sums.json").read_text())
-    found = {name: float(values.where(np.isfinite(values), 0).sum()) for name, values in stored.items()}
+    stored, sums = (
+        clln.load(RELEASED / f"{kind}.h5"),
+        json.loads((RELEASED / "sums.json").read_text()),
+    )
+    found = {
+        name: float(values.where(np.isfinite(values), 0).sum()) for name, values in stored.items()
+    }
     assert found == pytest.approx(sums[f"{kind}.h5"])
     shutil.copy(RELEASED / f"{kind}.h5", tmp_path)
     assert json.loads(cli("report", ".", "--json").stdout)

@@ -142,7 +142,8 @@ def test_an_empty_file_is_not_an_ideal_sampler(tmp_path):
 def test_a_ladder_sweeps_a_field_of_its_sampler():
     protocol = Protocol(sampler={"pedestal": 1e-5}, sweep={"sampler.refresh": [1, 4]})
     found = [c.settings(4, "sdil-cds", 1, 0).correction for c in protocol.conditions.values()]
-    assert found == [(Sampler(pedestal=1e-5, refresh=k),) for k in (1, 4)]
+    default = Sampler.load("autozero")
+    assert found == [(default.replace(pedestal=1e-5, refresh=k),) for k in (1, 4)]
 
 
 @pytest.mark.parametrize(
