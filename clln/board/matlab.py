@@ -34,7 +34,7 @@ def load_variables(path: Path) -> dict[str, Any]:
     try:
         import matio
     except ImportError:
-        raise InputError(f"{path} needs mat-io: pip install 'clln[board]'") from None
+        raise InputError(f"{path} needs mat-io. In the clone: pip install '.[board]'") from None
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     try:

@@ -88,7 +88,7 @@ def new_circuit(title: str, temperature: float = ROOM) -> Any:
     try:
         from PySpice.Spice.Netlist import Circuit
     except ImportError:
-        raise SpiceError("This needs PySpice. Run `pip install 'clln[spice]'`.") from None
+        raise SpiceError("This needs PySpice. In the clone: pip install '.[spice]'") from None
     circuit = Circuit(title)
     circuit.raw_spice = f".options {_OPTIONS} tnom={ROOM} temp={temperature}\n"
     return circuit
