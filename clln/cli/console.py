@@ -1,6 +1,7 @@
 """What the commands share: options, progress and tables."""
 
 import contextlib
+import itertools
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,6 +12,12 @@ import typer
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 Workers = Annotated[int | None, typer.Option(help="Threads. All cores by default.")]
 _SECONDS_BETWEEN_LINES = 10
+
+
+def numbered(name: str) -> Iterator[str]:
+    """Names to try for a new result: `run`, `run-2`, `run-3` and so on."""
+    yield name
+    yield from (f"{name}-{number}" for number in itertools.count(2))
 
 
 def say(message: str) -> None:

@@ -1,13 +1,12 @@
 """`clln spice verify` and `clln spice export`."""
 
-import itertools
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from clln.cli.console import Json, Workers, print_table, progress, say
+from clln.cli.console import Json, Workers, numbered, print_table, progress, say
 from clln.errors import ExistsError, InputError
 
 if TYPE_CHECKING:
@@ -115,8 +114,7 @@ def export(
 
 
 def _unused(folder: Path) -> Path:
-    numbered = (folder.with_name(f"{folder.name}-{n}") for n in itertools.count(2))
-    choices = itertools.chain([folder], numbered)
+    choices = map(folder.with_name, numbered(folder.name))
     return next(path for path in choices if not any(path.glob("*")) and not path.is_file())
 
 

@@ -1,12 +1,11 @@
 """`clln train`."""
 
-import itertools
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from clln.cli.console import Json, Workers, progress, say
+from clln.cli.console import Json, Workers, numbered, progress, say
 
 _VALUES_TRACED = 2**22
 
@@ -87,5 +86,4 @@ def _new_file(out: Path | None, name: str) -> Path:
             raise store.exists_error(out if out.exists() else out.with_suffix(".png"))
         return out
     folder = store.writable_folder(out or "results")
-    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-    return next(file for stem in names if is_free(file := folder / f"{stem}.h5"))
+    return next(file for stem in numbered(name) if is_free(file := folder / f"{stem}.h5"))
