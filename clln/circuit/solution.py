@@ -12,7 +12,6 @@ from clln.circuit.elements import Response
 from clln.circuit.network import Network
 from clln.circuit.wiring import Wiring, wire
 from clln.engine.circuit import operating_points
-from clln.engine.memory import ROW_BYTES
 from clln.errors import ConvergenceError, InputError
 from clln.resources import memory_to_spare, require_memory
 from clln.spec import FloatArray, finite_array, real_array
@@ -145,7 +144,7 @@ def solve_wired(
     if gates.size and inputs.size:
         wiring.network.law.check_range((gates.min(), gates.max()), (inputs.min(), inputs.max()))
     shape, circuit = np.broadcast_shapes(gates.shape[:-1], inputs.shape[:-1]), wiring.circuit
-    if (needed := circuit.slot_rows * ROW_BYTES) > _BYTES_WORTH_CHECKING:
+    if (needed := 2 * circuit.factor_bytes) > _BYTES_WORTH_CHECKING:
         require_memory(f"Solving {wiring.network!r}", needed, memory_to_spare())
 
     def each(values: FloatArray) -> FloatArray:

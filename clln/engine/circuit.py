@@ -7,10 +7,11 @@ from typing import TypeAlias
 import numpy as np
 
 from clln.engine.compiler import Entry
-from clln.engine.factor import factor_rows
+from clln.engine.elimination import work_rows
+from clln.engine.factor import Factor, Work
 from clln.engine.lanes import LANES
 from clln.engine.laws import Formula
-from clln.engine.memory import FloatArray, IntArray, Rows, Struct, to_rows, zero_rows
+from clln.engine.memory import ROW_BYTES, FloatArray, IntArray, Rows, Struct, to_rows, zero_rows
 from clln.engine.newton import Copy, settle
 from clln.engine.pattern import Layout
 from clln.engine.sweep import Edges, Family, compile_sweep
@@ -43,10 +44,22 @@ class Circuit:
         return len(self.layout.ends)
 
     @property
-    def slot_rows(self) -> int:
-        return 4 * self.edges + factor_rows(self.layout.pattern, self.linear)
+    def factor_bytes(self) -> int:
+        """Of one of Newton's factors. Making them takes about as much again."""
+        return ROW_BYTES * sum(self._factor_parts)
 
-    def copy(self, gates: FloatArray, mismatch: FloatArray | None = None, slots: int = 1) -> Copy:
+    @property
+    def _factor_parts(self) -> tuple[int, ...]:
+        pattern = self.layout.pattern
+        return 2 * self.edges, pattern.columns, pattern.entries // 2, pattern.entries // 2
+
+    def _factors(self, count: int) -> list[Factor]:
+        parts = self._factor_parts
+        if not count:  # a sweep still reads a reference
+            return [Factor.of(zero_rows(2 * self.edges), parts)]
+        return [Factor.of(rows, parts) for rows in zero_rows(count, sum(parts))]
+
+    def copy(self, gates: FloatArray, mismatch: FloatArray | None, factors: int) -> Copy:
         """A workspace for one group of lanes. `gates` are rows; `mismatch` is (run, edge, 2)."""
         bounds = np.cumsum([0, *(law.count for law in self.laws)])
         families = [
@@ -54,6 +67,7 @@ class Circuit:
             for law, first, last in zip(self.laws, bounds, bounds[1:], strict=False)
         ]
         edges = Edges(
+            count=self.edges,
             ends=self.layout.ends,
             gates=gates,
             mismatched=mismatch is not None,
@@ -63,18 +77,19 @@ class Circuit:
             slopes=zero_rows(2 * self.edges),
             drift=zero_rows(1),
         )
+        work = zero_rows(work_rows(self.layout.pattern))
         return Copy(
             pattern=self.layout.pattern,
             edges=edges,
             families=families,
             family_count=len(families),
             node_count=self.nodes,
-            edge_count=self.edges,
             leak=self.leak,
             symmetric=self.linear,
-            slots=zero_rows(slots, self.slot_rows),
-            slot_count=slots,
-            slot_rows=self.slot_rows,
+            work=Work(rows=work, pairs=work, halves=work),
+            factors=self._factors(factors),
+            factor_count=factors,
+            changes=zero_rows(self.nodes // 2 + 1),
             checkpoint=zero_rows(self.nodes),
         )
 
@@ -89,7 +104,7 @@ class _Points(Struct):
 def solve_points(points: _Points) -> None:
     copy, voltages = points.copy, points.voltages
     everyone = voltages[points.unknowns] == voltages[points.unknowns]
-    failed = settle(copy, voltages, points.unknowns, copy.slots, True, everyone)
+    failed = settle(copy, voltages, points.unknowns, copy.factors[0], True, everyone)
     for node in range(copy.node_count):
         voltages[node] = np.where(failed, np.nan, voltages[node])
 
@@ -100,13 +115,13 @@ def operating_points(
     """Voltages (run, node) for gates (run, edge), inputs (run, source) and one mismatch (edge, 2).
     They are NaN where a run failed."""
     layout = circuit.layout
-    copy = circuit.copy(zero_rows(circuit.edges), None if mismatch is None else mismatch[None])
+    copy = circuit.copy(zero_rows(circuit.edges), None if mismatch is None else mismatch[None], 1)
     points = _Points(copy=copy, unknowns=layout.unknowns, voltages=zero_rows(circuit.nodes))
     voltages = np.empty((len(gates), circuit.nodes))
     for first in range(0, len(gates), LANES):
         group = slice(first, first + LANES)
         copy.edges.gates[:] = to_rows(gates[group])
-        copy.slots[0, : 4 * circuit.edges] = 0
+        copy.factors[0].reference[:] = 0
         points.voltages[: layout.unknowns] = -np.inf  # the lowest source: every channel is open
         points.voltages[layout.unknowns :] = to_rows(inputs[group])
         solve_points(points)

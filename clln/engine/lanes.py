@@ -6,7 +6,7 @@ written once serves compiled kernels and plain arrays alike.
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,15 +24,17 @@ Lanes: TypeAlias = Any
 Mask: TypeAlias = Any
 Bits: TypeAlias = Any
 
+_SCALARS = {types.Float: (types.Float, types.Integer)}  # that broadcast, besides a vector's own
+
 
 class VectorType(types.Type):
-    def __init__(self, element: Any) -> None:
-        self.element = element
-        super().__init__(f"lanes({element})")
+    def __init__(self, element: Any, width: int = LANES) -> None:
+        self.element, self.width = element, width
+        super().__init__(f"{width} x {element}")
 
     def accepts(self, other: Any) -> bool:
-        scalars = {types.float64: (types.Float, types.Integer), types.uint64: types.Integer}
-        return other == self or isinstance(other, scalars.get(self.element, types.Boolean))
+        scalar = type(self.element)
+        return other == self or isinstance(other, _SCALARS.get(scalar, scalar))
 
     def can_convert_from(self, context: Any, other: Any) -> Any:
         return Conversion.safe if self.accepts(other) else None
@@ -50,7 +52,7 @@ bits = VectorType(types.uint64)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: VectorType) -> None:
         element = manager.lookup(kind.element).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, LANES))
+        super().__init__(manager, kind, ir.VectorType(element, kind.width))
 
 
 @lower_cast(types.Number, VectorType)
@@ -59,7 +61,12 @@ def _broadcast(context: Any, builder: Any, source: Any, target: VectorType, valu
     empty = ir.Constant(context.get_value_type(target), ir.Undefined)
     scalar = context.cast(builder, value, source, target.element)
     first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), LANES)(None))
+    return shuffled(builder, first, [0] * target.width)
+
+
+def shuffled(builder: Any, value: Any, places: Iterable[int]) -> Any:
+    order = list(places)
+    return builder.shuffle_vector(value, value, ir.VectorType(ir.IntType(32), len(order))(order))
 
 
 Emit: TypeAlias = Callable[..., Any]
@@ -127,7 +134,7 @@ def _llvm(name: str) -> Emit:
     return emit
 
 
-def _instruction(name: str, **options: Any) -> Emit:
+def instruction(name: str, **options: Any) -> Emit:
     return lambda builder, *values: getattr(builder, name)(*values, **options)
 
 
@@ -159,7 +166,7 @@ for _functions, _name in {
     (operator.mul, operator.imul): "fmul",
     (operator.truediv, operator.itruediv): "fdiv",
 }.items():
-    define(_functions, lanes(lanes, lanes), _instruction(_name, flags=("contract",)))
+    define(_functions, lanes(lanes, lanes), instruction(_name, flags=("contract",)))
 
 for _function, _name in {
     operator.lt: "<",
@@ -180,19 +187,19 @@ for _function, _name in {
     operator.lshift: "shl",
     operator.rshift: "lshr",
 }.items():
-    define(_function, bits(bits, bits), _instruction(_name))
+    define(_function, bits(bits, bits), instruction(_name))
 
-define((operator.and_, operator.iand), mask(mask, mask), _instruction("and_"))
-define((operator.or_, operator.ior), mask(mask, mask), _instruction("or_"))
-define(operator.invert, mask(mask), _instruction("not_"))
-define(operator.neg, lanes(lanes), _instruction("fneg"))
+define((operator.and_, operator.iand), mask(mask, mask), instruction("and_"))
+define((operator.or_, operator.ior), mask(mask, mask), instruction("or_"))
+define(operator.invert, mask(mask), instruction("not_"))
+define(operator.neg, lanes(lanes), instruction("fneg"))
 define((max, np.maximum, np.fmax), lanes(lanes, lanes), _extreme(">"))
 define((min, np.minimum, np.fmin), lanes(lanes, lanes), _extreme("<"))
 define((abs, np.abs, math.fabs), lanes(lanes), _llvm("fabs"))
 define((math.sqrt, np.sqrt), lanes(lanes), _llvm("sqrt"))
 define((math.floor, np.floor), lanes(lanes), _llvm("floor"))
 define(operator.pos, lanes(lanes), lambda builder, value: value)
-define(np.where, lanes(mask, lanes, lanes), _instruction("select"))
+define(np.where, lanes(mask, lanes, lanes), instruction("select"))
 define(any_lane, types.boolean(mask), _any)
 define(first_lane, types.float64(lanes), _first)
 define(to_bits, bits(lanes), _reinterpret(ir.IntType(64)))

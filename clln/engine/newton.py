@@ -8,11 +8,13 @@ from typing import Annotated, Any
 import numpy as np
 
 from clln.engine.compiler import inline, kernel
-from clln.engine.factor import factorize, fill, substitute_back, substitute_forward
+from clln.engine.elimination import fill
+from clln.engine.factor import ROUNDING, Factor, Work, change_at, renew, substitute_forward
 from clln.engine.lanes import Lanes, Mask, any_lane
 from clln.engine.memory import Rows, Struct, table_of
 from clln.engine.pattern import Pattern
-from clln.engine.sweep import Edges, Family, reference_for
+from clln.engine.precision import HalfRows
+from clln.engine.sweep import Edges, Family
 
 TOLERANCE = 2.5e-10  # V, on an estimate of the error; the promise is 1e-9
 _SHARPEST_BEND = 1e-6  # V over which a slope can double: the leak over a transistor's strength
@@ -25,42 +27,34 @@ _LEAK_STAGES = 200
 
 
 class Copy(Struct):
-    """One copy of the network, with its remembered factors.
-
-    A slot holds the slopes that were factorized, their reference for the drift, and the factor.
-    """
+    """One copy of the network, with its remembered factors."""
 
     pattern: Pattern
     edges: Edges
     families: Annotated[Any, table_of(Family)]
     family_count: int
     node_count: int
-    edge_count: int
     leak: float
     symmetric: bool
-    slots: Rows
-    slot_count: int
-    slot_rows: int
+    work: Work
+    factors: Annotated[Any, table_of(Factor)]
+    factor_count: int
+    changes: HalfRows
     checkpoint: Rows
 
 
 @inline
-def slot_of(copy: Copy, sample: int) -> Rows:
-    return copy.slots + min(sample, copy.slot_count - 1) * copy.slot_rows
+def factor_of(copy: Copy, sample: int) -> Factor:
+    return copy.factors[min(sample, copy.factor_count - 1)]
 
 
 @inline
-def factor_in(copy: Copy, slot: Rows) -> Rows:
-    return slot + 4 * copy.edge_count
+def sweep(copy: Copy, voltages: Rows, factor: Factor) -> Lanes:
+    """Returns the drift of the slopes from the factor's.
 
-
-@inline
-def sweep(copy: Copy, voltages: Rows, slot: Rows) -> Lanes:
-    """Returns the drift of the slopes from those in the slot.
-
-    An iteration on the slot's factor leaves at most about this share of the error.
+    An iteration on that factor leaves at most about this share of the error.
     """
-    edges, reference = copy.edges, slot + 2 * copy.edge_count
+    edges, reference = copy.edges, factor.reference
     fill(edges.inflow, 0, copy.node_count, 0.0)
     edges.drift[0] = 0.0
     for index in range(copy.family_count):
@@ -72,27 +66,16 @@ def sweep(copy: Copy, voltages: Rows, slot: Rows) -> Lanes:
 @kernel
 def power(copy: Copy, voltages: Rows, first_pinned: int) -> Lanes:
     """What the pinned nodes deliver, in watts."""
-    sweep(copy, voltages, copy.slots)
+    sweep(copy, voltages, copy.factors[0])
     total = 0.0
     for node in range(first_pinned, copy.node_count):
         total -= copy.edges.inflow[node] * voltages[node]
     return total
 
 
-@inline
-def _refresh(copy: Copy, slot: Rows, stale: Mask) -> None:
-    """The other lanes keep their slopes, and so get the same factor again."""
-    count = 2 * copy.edge_count
-    for index in range(0, count, 2):
-        slope_a = slot[index] = np.where(stale, copy.edges.slopes[index], slot[index])
-        slope_b = slot[index + 1] = np.where(stale, copy.edges.slopes[index + 1], slot[index + 1])
-        slot[count + index], slot[count + index + 1] = reference_for(slope_a, slope_b)
-    factorize(copy.pattern, slot, copy.edge_count, factor_in(copy, slot), copy.symmetric)
-
-
 @kernel
 def _iterate(
-    copy: Copy, voltages: Rows, unknowns: int, slot: Rows, renew: bool, pending: Mask
+    copy: Copy, voltages: Rows, unknowns: int, factor: Factor, eager: bool, pending: Mask
 ) -> Mask:
     # A passive network keeps every node within the range of the pinned ones.
     low = high = voltages[unknowns]
@@ -101,32 +84,32 @@ def _iterate(
     for node in range(unknowns):
         voltages[node] = np.where(pending, min(max(voltages[node], low), high), voltages[node])
 
-    pattern, factor, change = copy.pattern, factor_in(copy, slot), copy.edges.inflow
+    pattern, inflow = copy.pattern, copy.edges.inflow
+    fill(copy.changes, unknowns, copy.node_count, 0.0)
     step = clipped = drift = low - low
     for iteration in range(_ITERATIONS):
-        drift_before, drift = drift, sweep(copy, voltages, slot)
+        drift_before, drift = drift, max(ROUNDING, sweep(copy, voltages, factor))
         if iteration > 0:
             error = clipped + step * max(drift_before, drift)
             pending &= ~((error < TOLERANCE) & (drift < _MOST_DRIFT))
             if not any_lane(pending):
                 break
         # All lanes pay for a factorization, so they ask for one at the same moments.
-        particular = (iteration == 0 and renew) or iteration >= _PATIENCE
+        particular = (iteration == 0 and eager) or iteration >= _PATIENCE
         fresh = drift <= (_LEAST_DRIFT if particular else _MOST_DRIFT)  # NaN in an unused lane
         stale = pending & ~fresh
         if any_lane(stale):
-            _refresh(copy, slot, stale)
-            drift = np.where(stale, 0.0, drift)
+            renew(pattern, copy.edges, copy.work, factor, stale)
+            drift = np.where(stale, ROUNDING, drift)
 
-        substitute_forward(pattern, factor, unknowns, change)
-        fill(change, unknowns, copy.node_count, 0.0)
-        substitute_back(pattern, factor, copy.symmetric, unknowns, change)
+        substitute_forward(pattern, factor, unknowns, inflow)
         step = clipped = low - low
-        for node in range(unknowns):
-            wanted = voltages[node] + change[node]
+        for node in range(unknowns - 1, -1, -1):
+            change = change_at(pattern, factor, inflow[node], copy.changes, node)
+            wanted = voltages[node] + change
             allowed = min(max(wanted, low), high)
             voltages[node] = np.where(pending, allowed, voltages[node])
-            step = max(step, abs(change[node]))
+            step = max(step, abs(change))
             clipped += abs(wanted - allowed)  # a sum, so that it carries any NaN
 
         # Until the next sweep, assume the worst of how the slopes changed along this step.
@@ -137,7 +120,7 @@ def _iterate(
 
 
 @kernel
-def _step_leak_down(copy: Copy, voltages: Rows, unknowns: int, slot: Rows, stuck: Mask) -> Mask:
+def _step_leak_down(copy: Copy, voltages: Rows, unknowns: int, factor: Factor, stuck: Mask) -> Mask:
     """A large leak makes the network nearly linear. Follow its solution down to the true leak,
     going back for a shorter step after each failure."""
     solved: Lanes = np.where(stuck, _FIRST_LEAK, copy.leak)
@@ -146,7 +129,7 @@ def _step_leak_down(copy: Copy, voltages: Rows, unknowns: int, slot: Rows, stuck
         copy.checkpoint[node] = voltages[node]
     for _ in range(_LEAK_STAGES):
         leak = copy.edges.leak[0] = max(solved * ratio, copy.leak)
-        failed = _iterate(copy, voltages, unknowns, slot, True, stuck)
+        failed = _iterate(copy, voltages, unknowns, factor, True, stuck)
         for node in range(unknowns):
             kept = np.where(failed, copy.checkpoint[node], voltages[node])
             voltages[node] = copy.checkpoint[node] = kept
@@ -161,9 +144,9 @@ def _step_leak_down(copy: Copy, voltages: Rows, unknowns: int, slot: Rows, stuck
 
 @inline
 def settle(
-    copy: Copy, voltages: Rows, unknowns: int, slot: Rows, renew: bool, active: Mask
+    copy: Copy, voltages: Rows, unknowns: int, factor: Factor, eager: bool, active: Mask
 ) -> Mask:
     """Solve for the first `unknowns` voltages, from the guess in them, and return the lanes that
-    did not converge. With `renew`, a slightly aged factor is replaced before the first step."""
-    stuck = _iterate(copy, voltages, unknowns, slot, renew, active)
-    return _step_leak_down(copy, voltages, unknowns, slot, stuck) if any_lane(stuck) else stuck
+    did not converge. With `eager`, a slightly aged factor is replaced before the first step."""
+    stuck = _iterate(copy, voltages, unknowns, factor, eager, active)
+    return _step_leak_down(copy, voltages, unknowns, factor, stuck) if any_lane(stuck) else stuck

@@ -25,9 +25,12 @@ class Pattern(Struct):
     link_starts: Ints  # of each panel
     links: Ints
     offsets: Ints
-    # For each slope, its entry: in the lower triangle, or in the upper one stored after it.
-    places: Ints
-    entries: int  # in one triangle, with spares for edges between two sources, and for tiles
+    places: Ints  # for each slope: twice its entry, plus one in the upper triangle
+    entries: int  # with spares for edges between two sources, and for tiles
+    # The unknowns' entries again, row by row.
+    row_starts: Ints
+    row_columns: Ints
+    by_rows: Ints
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ def _pattern(nodes: int, unknowns: int, ends: IntArray) -> Pattern:
     found = np.searchsorted(keys, into * nodes + rows[_ranges(leaders + 1, lengths)])
     links = np.cumsum(lengths) - lengths - (leaders + 1 - starts[owner[fresh]])
 
-    entries = len(rows) + 4
+    by_rows = sparse.csc_array((np.arange(len(rows)), rows, starts), (nodes, unknowns)).tocsr()
     entry = np.searchsorted(keys, low * nodes + high)
     return Pattern(
         columns=unknowns,
@@ -100,8 +103,11 @@ def _pattern(nodes: int, unknowns: int, ends: IntArray) -> Pattern:
         link_starts=np.searchsorted(owner, panel_starts),
         links=links[np.cumsum(fresh) - 1],
         offsets=found - starts[into + 1],
-        places=entry[:, None] + entries * (ends > low[:, None]),
-        entries=entries,
+        places=2 * entry[:, None] + (ends > low[:, None]),
+        entries=len(rows) + 4,
+        row_starts=by_rows.indptr,
+        row_columns=by_rows.indices,
+        by_rows=by_rows.data,
     )
 
 

@@ -8,17 +8,18 @@ import numpy as np
 
 from clln.engine.circuit import Circuit, Outputs
 from clln.engine.compiler import inline, kernel
-from clln.engine.factor import factorize, fill, substitute_back
+from clln.engine.elimination import fill
+from clln.engine.factor import factorize_exactly, solve_exactly
 from clln.engine.lanes import Mask
 from clln.engine.memory import ROW_BYTES, FloatArray, Ints, Rows, Struct, to_rows, zero_rows
-from clln.engine.newton import Copy, factor_in, settle, slot_of, sweep
+from clln.engine.newton import Copy, factor_of, settle, sweep
 
 # RESTING is the clamped copy with no nudge. OPPOSITE is the free copy, nudged the other way.
 FREE, CLAMPED, RESTING, OPPOSITE = range(4)
 _PHASES = 4
 _FACTOR_BYTES = 2**29
 _HISTORY_BYTES = 2**27
-_MOST_SLOTS = 64  # with more samples, a factor is stale before its sample comes round again
+_MOST_FACTORS = 64  # with more samples, a factor is stale before its sample comes round again
 
 
 class States(Struct):
@@ -49,13 +50,13 @@ def make_states(
 ) -> States:
     """`mismatch` is (run, copy, edge, 2). No choice made here may depend on the runs."""
     layout, nodes = circuit.layout, circuit.nodes
-    fits = samples <= _MOST_SLOTS and samples * circuit.slot_rows * ROW_BYTES <= _FACTOR_BYTES
-    slots = samples if fits and not circuit.linear else 1
+    fits = samples <= _MOST_FACTORS and samples * circuit.factor_bytes <= _FACTOR_BYTES
+    factors = 0 if circuit.linear else samples if fits else 1
     twins_differ = mismatch is not None and mismatch.shape[1] == 2
-    free_copy = circuit.copy(gates, None if mismatch is None else mismatch[:, 0], slots)
+    free_copy = circuit.copy(gates, None if mismatch is None else mismatch[:, 0], factors)
     clamped_copy = free_copy
     if mismatch is not None and twins_differ:
-        clamped_copy = circuit.copy(gates, mismatch[:, 1], slots)
+        clamped_copy = circuit.copy(gates, mismatch[:, 1], factors)
 
     terms = len(outputs) + nodes - layout.unknowns - 1
     cheaper = terms * layout.pattern.entries + batch * terms * nodes
@@ -112,10 +113,9 @@ def _nudge_output(states: States, voltages: Rows, output: int, nudge: float) -> 
         voltages[minus] -= 0.5 * nudge
 
 
-@kernel
+@inline
 def _substitute(copy: Copy, unknowns: int, voltages: Rows) -> None:
-    fill(voltages, 0, unknowns, 0.0)
-    substitute_back(copy.pattern, factor_in(copy, copy.slots), True, unknowns, voltages)
+    solve_exactly(copy.pattern, copy.work, unknowns, voltages)
 
 
 @kernel
@@ -125,9 +125,8 @@ def gates_moved(states: States) -> None:
         return
     for twin in range(2 if states.twins_differ else 1):
         copy = states.clamped_copy if twin else states.free_copy
-        sweep(copy, states.voltages, copy.slots)
-        factor = factor_in(copy, copy.slots)
-        factorize(copy.pattern, copy.edges.slopes, copy.edge_count, factor, True)
+        sweep(copy, states.voltages, copy.factors[0])
+        factorize_exactly(copy.pattern, copy.edges, copy.work)
     if states.superposed:
         nodes = states.free_copy.node_count
         for term in range(states.output_count + nodes - states.unknowns - 1):
@@ -154,7 +153,7 @@ def _follow(states: States, phase: int, sample: int, active: Mask) -> Mask:
     for node in range(unknowns):
         voltages[node] = base[node] + last[node] + trend[node]
 
-    failed = settle(copy, voltages, unknowns, slot_of(copy, sample), phase == FREE, active)
+    failed = settle(copy, voltages, unknowns, factor_of(copy, sample), phase == FREE, active)
 
     visited = trend[nodes]
     for node in range(unknowns):

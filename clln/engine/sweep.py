@@ -12,6 +12,7 @@ from clln.engine.memory import Floats, Ints, Rows, Struct, function_of
 class Edges(Struct):
     """The edges of one copy of the network, and what a sweep leaves behind."""
 
+    count: int
     ends: Ints  # two nodes an edge
     gates: Rows
     mismatched: bool
