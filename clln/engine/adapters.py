@@ -6,6 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from clln.engine.compiler import inline
@@ -91,24 +92,28 @@ def _compile(entry: Any) -> None:
 
 
 def _lane_by_lane(scalar: Any) -> Formula:
+    """As a loop over the lanes, which LLVM turns back into vectors where branches are simple."""
+
+    @inline
+    def one(gate: float, va: float, vb: float) -> tuple[float, float, float]:
+        current, by_a, by_b = scalar(gate, va, vb, 0)
+        return float(current), float(by_a), float(by_b)
+
     @intrinsic
     def each(typing: Any, gate: Any, va: Any, vb: Any) -> Any:
-        arguments, triple = (types.float64,) * 3, types.UniTuple(types.float64, 3)
+        callee = types.Dispatcher(one)
+        scalars = typing.resolve_function_type(callee, (types.float64,) * 3, {})
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            def call(gate: float, va: float, vb: float) -> tuple[float, float, float]:
-                current, by_a, by_b = scalar(gate, va, vb, 0)
-                return float(current), float(by_a), float(by_b)
-
-            results = list(values)
-            for lane in map(ir.IntType(32), range(LANES)):
-                inputs = [builder.extract_element(value, lane) for value in values]
-                found = context.compile_internal(builder, call, triple(*arguments), inputs)
-                for i, vector in enumerate(results):
-                    results[i] = builder.insert_element(
-                        vector, builder.extract_value(found, i), lane
-                    )
-            return context.make_tuple(builder, signature.return_type, results)
+            builder.function.attributes.add("optsize")  # or it is unrolled first
+            vectors = [cgutils.alloca_once_value(builder, value) for value in values]
+            arrays = [builder.bitcast(vector, ir.DoubleType().as_pointer()) for vector in vectors]
+            with cgutils.for_range(builder, ir.IntType(64)(LANES)) as loop:
+                places = [builder.gep(array, [loop.index]) for array in arrays]
+                found = context.get_function(callee, scalars)(builder, [*map(builder.load, places)])
+                for value, place in zip(cgutils.unpack_tuple(builder, found), places, strict=True):
+                    builder.store(value, place)
+            return context.make_tuple(builder, signature.return_type, [*map(builder.load, vectors)])
 
         return types.UniTuple(lanes, 3)(lanes, lanes, lanes), emit
 

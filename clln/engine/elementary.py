@@ -1,30 +1,45 @@
 """Elementary functions on lanes. LLVM would call the C library once for each lane."""
 
+import functools
 import math
 import operator
-from typing import no_type_check
+from collections.abc import Callable, Sequence
+from typing import Any, no_type_check
 
 import numpy as np
 from numba.extending import overload
 
 from clln.engine.compiler import inline
-from clln.engine.lanes import Bits, Lanes, from_bits, lanes, to_bits
+from clln.engine.lanes import LANES, Bits, Lanes, define, from_bits, instruction, lanes, to_bits
 
 _TWO_52 = 2.0**52
 _TWO_52_BITS = 0x433 << 52
 _LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32  # exact when multiplied by an exponent
 _LN2_LOW = 1.9082149292705877e-10
-_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
-_ATANH_SERIES = tuple(1 / n for n in range(21, 0, -2))
-_SINE_SERIES = tuple((-1) ** (n // 2) / math.factorial(n) for n in range(13, 0, -2))
 
 
-@inline
-def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
-    total = coefficients[0] * x + coefficients[1]
-    for index in range(2, len(coefficients)):
-        total = total * x + coefficients[index]
-    return total
+def _polynomial(coefficients: Sequence[float]) -> Callable[[Lanes], Lanes]:
+    """From the constant term up, by Estrin's scheme. Horner's chain would leave the core idle."""
+
+    def evaluate(x: Lanes) -> Lanes:
+        raise NotImplementedError("compiled code only")
+
+    def emit(builder: Any, x: Any) -> Any:
+        add, multiply = (functools.partial(instruction(n), builder) for n in ("fadd", "fmul"))
+        terms = [x.type([value] * LANES) for value in coefficients]
+        while len(terms) > 1:
+            odd = terms[-1:] * (len(terms) % 2)
+            terms = [add(a, multiply(b, x)) for a, b in zip(terms[::2], terms[1::2], strict=False)]
+            terms, x = terms + odd, multiply(x, x)
+        return terms[0]
+
+    define(evaluate, lanes(lanes), emit)
+    return evaluate
+
+
+_exp_series = _polynomial([1 / math.factorial(n) for n in range(1, 14)])
+_atanh_series = _polynomial([1 / n for n in range(1, 22, 2)])
+_sine_series = _polynomial([(-1) ** (n // 2) / math.factorial(n) for n in range(1, 14, 2)])
 
 
 @inline
@@ -40,7 +55,7 @@ def exp(x: Lanes) -> Lanes:
     shifted = x * (1 / math.log(2)) + 1.5 * _TWO_52  # the low bits now hold the nearest integer
     exponent = shifted - 1.5 * _TWO_52
     rest = x - exponent * _LN2_HIGH - exponent * _LN2_LOW
-    return _polynomial(_EXP_SERIES, rest) * from_bits((to_bits(shifted) + 1023) << 52)
+    return (1 + rest * _exp_series(rest)) * from_bits((to_bits(shifted) + 1023) << 52)
 
 
 @inline
@@ -50,14 +65,14 @@ def log(x: Lanes) -> Lanes:
     exponent = to_float(to_bits(x) >> 52) - np.where(large, 1022.0, 1023.0)
     mantissa = np.where(large, 0.5 * mantissa, mantissa)
     ratio = (mantissa - 1) / (mantissa + 1)
-    value = exponent * math.log(2) + 2 * ratio * _polynomial(_ATANH_SERIES, ratio * ratio)
+    value = exponent * math.log(2) + 2 * ratio * _atanh_series(ratio * ratio)
     return np.where(x > 0, value, np.where(x == 0, -math.inf, math.nan))
 
 
 @inline
 def log1p(x: Lanes) -> Lanes:
     rounded = 1 + x
-    return log(rounded) + (x - (rounded - 1)) / rounded
+    return log(rounded) + (x - (rounded - 1)) * (1 / rounded)
 
 
 @inline
@@ -70,7 +85,7 @@ def tanh(x: Lanes) -> Lanes:
 @inline
 def sine(x: Lanes) -> Lanes:
     """Within 1e-9 for |x| up to π/2."""
-    return x * _polynomial(_SINE_SERIES, x * x)
+    return x * _sine_series(x * x)
 
 
 @inline

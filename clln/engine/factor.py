@@ -61,9 +61,9 @@ def renew(pattern: Pattern, edges: Edges, work: Work, factor: Factor, stale: Mas
         a, b = 2 * edge, 2 * edge + 1
         halves[pattern.places[a]] += narrow(edges.slopes[a])
         halves[pattern.places[b]] += narrow(edges.slopes[b])
-        scale, skew = reference_for(edges.slopes[a], edges.slopes[b])
+        scale, share = reference_for(edges.slopes[a], edges.slopes[b])
         reference[a] = np.where(stale, scale, reference[a])
-        reference[b] = np.where(stale, skew, reference[b])
+        reference[b] = np.where(stale, share, reference[b])
     eliminate(pattern, work.pairs)
     for column in range(pattern.columns):
         # Summed again in double precision, so that the rounded entries still conserve current.

@@ -84,6 +84,8 @@ def define(functions: Any, signature: Any, emit: Emit) -> None:
 
 def _register(function: Any, arity: int) -> None:
     class Template(AbstractTemplate):
+        key = function
+
         def generic(self, args: Any, kws: Any) -> Any:
             if len(args) != arity or not any(isinstance(arg, VectorType) for arg in args):
                 return None
@@ -97,7 +99,7 @@ def _register(function: Any, arity: int) -> None:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _emitters[function][signature](builder, *values)
 
-    infer_global(function)(Template)
+    infer_global(function, types.Function(Template))
     lower_builtin(function, *[VectorType] * arity)(lower)
 
 
@@ -134,7 +136,8 @@ def _llvm(name: str) -> Emit:
     return emit
 
 
-def instruction(name: str, **options: Any) -> Emit:
+def instruction(name: str) -> Emit:
+    options = {"flags": ("contract",)} if name in ("fadd", "fsub", "fmul") else {}  # allow FMA
     return lambda builder, *values: getattr(builder, name)(*values, **options)
 
 
@@ -166,7 +169,7 @@ for _functions, _name in {
     (operator.mul, operator.imul): "fmul",
     (operator.truediv, operator.itruediv): "fdiv",
 }.items():
-    define(_functions, lanes(lanes, lanes), instruction(_name, flags=("contract",)))
+    define(_functions, lanes(lanes, lanes), instruction(_name))
 
 for _function, _name in {
     operator.lt: "<",

@@ -62,8 +62,8 @@ def ekv(gate: Lanes, va: Lanes, vb: Lanes, settings: Any) -> Response:
     over_b = width * (np.maximum(zb, 0.0) + np.log1p(tail_b))
     return (
         strength / (2 * factor) * (over_b + over_a) * (over_b - over_a),
-        strength * over_a * np.where(za > 0, 1.0, tail_a) / (1 + tail_a),
-        -strength * over_b * np.where(zb > 0, 1.0, tail_b) / (1 + tail_b),
+        strength * over_a * np.where(za > 0, 1.0, tail_a) * (1 / (1 + tail_a)),
+        -strength * over_b * np.where(zb > 0, 1.0, tail_b) * (1 / (1 + tail_b)),
     )
 
 

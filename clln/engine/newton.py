@@ -18,8 +18,8 @@ from clln.engine.sweep import Edges, Family
 
 TOLERANCE = 2.5e-10  # V, on an estimate of the error; the promise is 1e-9
 _SHARPEST_BEND = 1e-6  # V over which a slope can double: the leak over a transistor's strength
-_LEAST_DRIFT = 0.02  # below this a factor is as good as new
-_MOST_DRIFT = 0.3  # above this it is not trusted
+LEAST_DRIFT = 0.01  # below this a factor is as good as new
+MOST_DRIFT = 0.3  # above this it is not trusted
 _PATIENCE = 5  # iterations, before a factor between the two is replaced
 _ITERATIONS = 25
 _FIRST_LEAK = 1.0  # S
@@ -75,7 +75,7 @@ def power(copy: Copy, voltages: Rows, first_pinned: int) -> Lanes:
 
 @kernel
 def _iterate(
-    copy: Copy, voltages: Rows, unknowns: int, factor: Factor, eager: bool, pending: Mask
+    copy: Copy, voltages: Rows, unknowns: int, factor: Factor, first_drift: Lanes, pending: Mask
 ) -> Mask:
     # A passive network keeps every node within the range of the pinned ones.
     low = high = voltages[unknowns]
@@ -91,13 +91,11 @@ def _iterate(
         drift_before, drift = drift, max(ROUNDING, sweep(copy, voltages, factor))
         if iteration > 0:
             error = clipped + step * max(drift_before, drift)
-            pending &= ~((error < TOLERANCE) & (drift < _MOST_DRIFT))
+            pending &= ~((error < TOLERANCE) & (drift < MOST_DRIFT))
             if not any_lane(pending):
                 break
-        # All lanes pay for a factorization, so they ask for one at the same moments.
-        particular = (iteration == 0 and eager) or iteration >= _PATIENCE
-        fresh = drift <= (_LEAST_DRIFT if particular else _MOST_DRIFT)  # NaN in an unused lane
-        stale = pending & ~fresh
+        later = MOST_DRIFT if iteration < _PATIENCE else LEAST_DRIFT
+        stale = pending & ~(drift <= (later if iteration else first_drift))  # NaN in an unused lane
         if any_lane(stale):
             renew(pattern, copy.edges, copy.work, factor, stale)
             drift = np.where(stale, ROUNDING, drift)
@@ -129,7 +127,7 @@ def _step_leak_down(copy: Copy, voltages: Rows, unknowns: int, factor: Factor, s
         copy.checkpoint[node] = voltages[node]
     for _ in range(_LEAK_STAGES):
         leak = copy.edges.leak[0] = max(solved * ratio, copy.leak)
-        failed = _iterate(copy, voltages, unknowns, factor, True, stuck)
+        failed = _iterate(copy, voltages, unknowns, factor, 0 * leak + LEAST_DRIFT, stuck)
         for node in range(unknowns):
             kept = np.where(failed, copy.checkpoint[node], voltages[node])
             voltages[node] = copy.checkpoint[node] = kept
@@ -144,9 +142,9 @@ def _step_leak_down(copy: Copy, voltages: Rows, unknowns: int, factor: Factor, s
 
 @inline
 def settle(
-    copy: Copy, voltages: Rows, unknowns: int, factor: Factor, eager: bool, active: Mask
+    copy: Copy, voltages: Rows, unknowns: int, factor: Factor, first_drift: Lanes, active: Mask
 ) -> Mask:
     """Solve for the first `unknowns` voltages, from the guess in them, and return the lanes that
-    did not converge. With `eager`, a slightly aged factor is replaced before the first step."""
-    stuck = _iterate(copy, voltages, unknowns, factor, eager, active)
+    did not converge. A factor whose drift passes `first_drift` is replaced before the first step."""
+    stuck = _iterate(copy, voltages, unknowns, factor, first_drift, active)
     return _step_leak_down(copy, voltages, unknowns, factor, stuck) if any_lane(stuck) else stuck

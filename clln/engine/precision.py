@@ -70,4 +70,4 @@ for _kind in (singles, pairs):
         (operator.mul,): "fmul",
         (operator.truediv,): "fdiv",
     }.items():
-        define(_functions, _kind(_kind, _kind), instruction(_name, flags=("contract",)))
+        define(_functions, _kind(_kind, _kind), instruction(_name))

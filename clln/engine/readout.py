@@ -78,6 +78,7 @@ class Readout(Struct):
     edge_count: int
     gamma: float
     parts: Rows  # four an edge: √γ g_f, √γ g_f o, √γ g_c, b
+    parts_stride: int  # 0 where all edges are alike, which spares the cache
     leaks_common_mode: bool
     common_mode: Rows
     read_period: float
@@ -103,7 +104,7 @@ def make_readout(
 ) -> Readout:
     free, clamped = np.sqrt(electronics.gamma) * np.array([parts.gain_free, parts.gain_clamped])
     packed = np.stack([free, free * parts.input_offset, clamped, parts.output_offset], axis=-1)
-    by_edge = None
+    alike, by_edge = (packed == packed[:, :1]).all(), None
     if flaws := parts.flaws:
         by_edge = np.dstack([flaws.gate_feedback, flaws.pickup, flaws.limits, flaws.crosstalk])
     block = Block(
@@ -121,7 +122,8 @@ def make_readout(
         ends=ends,
         edge_count=len(ends),
         gamma=electronics.gamma,
-        parts=to_rows(packed),
+        parts=to_rows(packed[:, :1] if alike else packed),
+        parts_stride=0 if alike else 4,
         leaks_common_mode=parts.common_mode is not None,
         common_mode=to_rows(parts.common_mode),
         read_period=electronics.read_period,
@@ -193,7 +195,7 @@ def _sense(
     block = readout.block
     if plain and not readout.leaks_common_mode:
         for i in range(count):
-            parts = readout.parts + 4 * (first + i)
+            parts = readout.parts + readout.parts_stride * (first + i)
             drop = _sensed(readout, free, first + i, 0, False)
             nudged = _sensed(readout, clamped, first + i, 1, False)
             reading, neutral = _multiply(parts, drop, nudged), _multiply(parts, drop, drop)
@@ -202,7 +204,7 @@ def _sense(
     leaky = readout.leaks_common_mode
     for i in range(count):
         edge = first + i
-        parts = readout.parts + 4 * edge
+        parts = readout.parts + readout.parts_stride * edge
         block.reading[i] = _multiply(
             parts,
             _sensed(readout, ahead, edge, 0, leaky),

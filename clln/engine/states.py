@@ -12,11 +12,12 @@ from clln.engine.elimination import fill
 from clln.engine.factor import factorize_exactly, solve_exactly
 from clln.engine.lanes import Mask
 from clln.engine.memory import ROW_BYTES, FloatArray, Ints, Rows, Struct, to_rows, zero_rows
-from clln.engine.newton import Copy, factor_of, settle, sweep
+from clln.engine.newton import LEAST_DRIFT, MOST_DRIFT, Copy, factor_of, settle, sweep
 
 # RESTING is the clamped copy with no nudge. OPPOSITE is the free copy, nudged the other way.
 FREE, CLAMPED, RESTING, OPPOSITE = range(4)
 _PHASES = 4
+_USUAL_DRIFT = 0.1
 _FACTOR_BYTES = 2**29
 _HISTORY_BYTES = 2**27
 _MOST_FACTORS = 64  # with more samples, a factor is stale before its sample comes round again
@@ -36,7 +37,7 @@ class States(Struct):
     superposed: bool
     basis: Rows  # the response to each output's nudge, then to each source but the last
     remembers: bool  # each sample has its own history
-    history: Rows  # (sample, phase): the last solution, its last change, and whether there is one
+    history: Rows  # (sample, phase): the last solution, its last change, and the number of visits
 
 
 def make_states(
@@ -153,14 +154,18 @@ def _follow(states: States, phase: int, sample: int, active: Mask) -> Mask:
     for node in range(unknowns):
         voltages[node] = base[node] + last[node] + trend[node]
 
-    failed = settle(copy, voltages, unknowns, factor_of(copy, sample), phase == FREE, active)
+    # All lanes pay for a factorization, so they are particular on the same visits.
+    visits = trend[nodes]
+    particular = np.floor(0.25 * visits) == 0.25 * visits
+    drift = np.where(particular, LEAST_DRIFT, _USUAL_DRIFT) if phase == FREE else MOST_DRIFT
+    failed = settle(copy, voltages, unknowns, factor_of(copy, sample), drift, active)
 
-    visited = trend[nodes]
+    visited = min(visits, 1.0)
     for node in range(unknowns):
         solution = voltages[node] - base[node]
         trend[node] = np.where(active, (solution - last[node]) * visited, trend[node])
         last[node] = np.where(active, solution, last[node])
-    trend[nodes] = np.where(active, 1.0 * states.remembers, visited)
+    trend[nodes] = np.where(active, visits + states.remembers * 1.0, visits)
     return failed
 
 

@@ -35,8 +35,8 @@ class Family(Struct):
 @inline
 def reference_for(slope_a: Lanes, slope_b: Lanes) -> tuple[Lanes, Lanes]:
     """What a sweep needs to measure the drift from these slopes without dividing."""
-    scale = 1 / (slope_a + slope_b)
-    return scale, (slope_a - slope_b) * scale
+    scale = 2 / (slope_a + slope_b)
+    return scale, slope_a * scale
 
 
 @functools.cache
@@ -57,20 +57,20 @@ def compile_sweep(formula: laws.Formula) -> Entry:
             a, b = edges.ends[2 * edge], edges.ends[2 * edge + 1]
             va, vb, gate = voltages[a], voltages[b], edges.gates[edge]
             if edges.mismatched:
-                current, by_a, by_b = law(gate - edges.mismatch[2 * edge], va, vb, settings)
+                gate -= edges.mismatch[2 * edge]
+            current, slope_a, by_b = law(gate, va, vb, settings)
+            slope_b = -by_b
+            if edges.mismatched:
                 factor = edges.mismatch[2 * edge + 1]
-                current, by_a, by_b = factor * current, factor * by_a, factor * by_b
-            else:
-                current, by_a, by_b = law(gate, va, vb, settings)
+                current, slope_a, slope_b = factor * current, factor * slope_a, factor * slope_b
             current += leak * (va - vb)
             edges.inflow[a] -= current
             edges.inflow[b] += current
-            slope_a, slope_b = leak + by_a, leak - by_b
+            slope_a, slope_b = leak + slope_a, leak + slope_b
             edges.slopes[2 * edge], edges.slopes[2 * edge + 1] = slope_a, slope_b
-            scale, skew = reference[2 * edge], reference[2 * edge + 1]
-            together = (slope_a + slope_b) * scale - 1
-            apart = (slope_a - slope_b) * scale - skew
-            drift = max(drift, abs(together) + abs(apart))
+            scale, share = reference[2 * edge], reference[2 * edge + 1]
+            moved_a, moved_b = slope_a * scale - share, slope_b * scale + (share - 2)
+            drift = max(drift, max(abs(moved_a), abs(moved_b)))
         edges.drift[0] = drift
 
     return Entry(sweep, formula.__name__ if formula in laws.BUILT_IN else None)
