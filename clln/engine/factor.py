@@ -26,7 +26,7 @@ class Factor(Struct):
     reference: Rows  # two an edge: what a sweep needs to measure the drift from this factor
     inverse_pivots: Rows
     lower: HalfRows  # by rows
-    upper: HalfRows  # by rows, as the pattern's columns
+    upper: HalfRows  # by rows, as the pattern's columns, and divided by the pivots
 
     @classmethod
     def of(cls, rows: FloatArray, sizes: Sequence[int]) -> Self:
@@ -61,16 +61,17 @@ def renew(pattern: Pattern, edges: Edges, work: Work, factor: Factor, stale: Mas
         a, b = 2 * edge, 2 * edge + 1
         halves[pattern.places[a]] += narrow(edges.slopes[a])
         halves[pattern.places[b]] += narrow(edges.slopes[b])
-        scale, share = reference_for(edges.slopes[a], edges.slopes[b])
+        scale, part = reference_for(edges.slopes[a], edges.slopes[b])
         reference[a] = np.where(stale, scale, reference[a])
-        reference[b] = np.where(stale, share, reference[b])
+        reference[b] = np.where(stale, part, reference[b])
     eliminate(pattern, work.pairs)
     for column in range(pattern.columns):
         # Summed again in double precision, so that the rounded entries still conserve current.
-        pivot = 0.0
+        pivot, inverse = 0.0, work.halves[2 * column]
         for entry in range(pattern.starts[column], pattern.starts[column + 1]):
             pivot += widen(halves[2 * entry])
-            factor.upper[entry] = np.where(stale, halves[2 * entry + 1], factor.upper[entry])
+            share = halves[2 * entry + 1] * inverse
+            factor.upper[entry] = np.where(stale, share, factor.upper[entry])
         factor.inverse_pivots[column] = np.where(stale, 1 / pivot, factor.inverse_pivots[column])
     for entry in range(pattern.row_starts[pattern.columns]):
         factor.lower[entry] = np.where(stale, halves[2 * pattern.by_rows[entry]], factor.lower[entry])
@@ -121,7 +122,5 @@ def substitute_forward(pattern: Pattern, factor: Factor, unknowns: int, inflow: 
 @inline
 def change_at(pattern: Pattern, factor: Factor, own: Lanes, changes: HalfRows, node: int) -> Lanes:
     """One step of back substitution, once the later `changes` are known."""
-    pulled = _add_upper(pattern, narrow(0 * own), factor.upper, changes, node)
-    change = own + widen(pulled) * factor.inverse_pivots[node]
-    changes[node] = narrow(change)
-    return change
+    change = changes[node] = _add_upper(pattern, narrow(own), factor.upper, changes, node)
+    return widen(change)
