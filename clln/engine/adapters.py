@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 
 from clln.engine.compiler import inline
 from clln.engine.corrections import Rule, Seen
-from clln.engine.lanes import LANES, Lanes, lanes
+from clln.engine.lanes import LANES, Lanes, keep_loops_rolled, lanes
 from clln.engine.laws import Formula, Response
 from clln.engine.stage import compile_stage
 from clln.engine.sweep import compile_sweep
@@ -105,7 +105,7 @@ def _lane_by_lane(scalar: Any) -> Formula:
         scalars = typing.resolve_function_type(callee, (types.float64,) * 3, {})
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            builder.function.attributes.add("optsize")  # or it is unrolled first
+            keep_loops_rolled(builder)
             vectors = [cgutils.alloca_once_value(builder, value) for value in values]
             arrays = [builder.bitcast(vector, ir.DoubleType().as_pointer()) for vector in vectors]
             with cgutils.for_range(builder, ir.IntType(64)(LANES)) as loop:

@@ -82,6 +82,11 @@ def define(functions: Any, signature: Any, emit: Emit) -> None:
         _emitters[function][signature] = emit
 
 
+def keep_loops_rolled(builder: Any) -> None:
+    """Sparse loops run only a few times each. Unrolled, they are slower, and slow to compile."""
+    builder.function.attributes.add("optsize")
+
+
 def _register(function: Any, arity: int) -> None:
     class Template(AbstractTemplate):
         key = function
@@ -97,6 +102,7 @@ def _register(function: Any, arity: int) -> None:
             return next(fitting, None)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        keep_loops_rolled(builder)
         return _emitters[function][signature](builder, *values)
 
     infer_global(function, types.Function(Template))

@@ -23,7 +23,7 @@ from numba.extending import (
 from numba.np.numpy_support import as_dtype
 from numpy.typing import ArrayLike, NDArray
 
-from clln.engine.lanes import LANES, VectorType, lanes
+from clln.engine.lanes import LANES, VectorType, keep_loops_rolled, lanes
 
 FloatArray: TypeAlias = NDArray[np.float64]
 IntArray: TypeAlias = NDArray[np.integer[Any]]
@@ -150,8 +150,7 @@ class _StructModel(models.PrimitiveModel):
 
 
 def _load(builder: Any, address: Any, constant: bool) -> Any:
-    # Sparse loops run only a few times each. Unrolled, they are slower, and slow to compile.
-    builder.function.attributes.add("optsize")
+    keep_loops_rolled(builder)
     value = builder.load(address)
     if constant:  # lets LLVM keep the value in a register across stores
         value.set_metadata("invariant.load", builder.module.add_metadata([]))
