@@ -139,3 +139,12 @@ def test_a_device_is_checked_and_frozen(tmp_path):
     (tmp_path / "mine.toml").write_text("read_noise = -1")
     with pytest.raises(clln.InputError, match=r"mine\.toml: read_noise = -1"):
         clln.Device.load(tmp_path / "mine.toml")
+
+
+def test_the_default_pulse_on_a_fast_twin_ends_where_its_physical_pulses_do():
+    network, task = clln.lattice(4), clln.tasks.ring()
+    long = clln.train(network, task, device="twin", epochs=5, trace=True)
+    short = clln.train(network, task, device="twin", epochs=2000, pulse=25e-6)
+    assert abs(long["gates"] - short["gates"]).max() < 0.1 * abs(short["gates"] - 2.33).max()
+    assert abs(long["gates"] - short["gates"]).mean() < 0.02
+    assert long["time"][-1] == pytest.approx(5 * 8 * 10e-3)

@@ -8,7 +8,7 @@ import numpy as np
 
 from clln import seeds
 from clln.devices.device import Device
-from clln.engine.readout import Electronics, Parts
+from clln.engine.parts import Electronics, Parts
 from clln.spec import FloatArray
 
 Identity: TypeAlias = tuple[int, str, int]  # seed, task, draw

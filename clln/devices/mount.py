@@ -13,7 +13,7 @@ from clln.circuit.wiring import JUMPER, Wiring
 from clln.devices.board import REFERENCE_GATE, Board, Setup
 from clln.devices.device import Device
 from clln.devices.draws import Identity
-from clln.engine.readout import Flaws, Parts
+from clln.engine.parts import Flaws, Parts
 from clln.spec import FloatArray, IntArray
 
 

@@ -103,8 +103,8 @@ class _Points(Struct):
 @Entry
 def solve_points(points: _Points) -> None:
     copy, voltages = points.copy, points.voltages
-    everyone = voltages[points.unknowns] == voltages[points.unknowns]
-    failed = settle(copy, voltages, points.unknowns, copy.factors[0], np.where(everyone, 0.0, 0.0), everyone)
+    zero = 0 * voltages[points.unknowns]
+    failed = settle(copy, voltages, points.unknowns, copy.factors[0], zero, zero == 0)
     for node in range(copy.node_count):
         voltages[node] = np.where(failed, np.nan, voltages[node])
 

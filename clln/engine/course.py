@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from clln.engine.circuit import Circuit, Outputs
 from clln.engine.instruction import Teacher
 from clln.engine.memory import FloatArray, IntArray
-from clln.engine.readout import Electronics
+from clln.engine.parts import Electronics
 from clln.engine.stage import StageSpec
 
 Outcome = dict[str, FloatArray]

@@ -20,15 +20,13 @@ _SCRATCH = 4 * PANEL_WIDTH
 EMPTY = 1e-30  # S; sums that start here never become subnormal, which some processors punish
 
 
-def first_entry(pattern: Pattern) -> int:
-    return pattern.columns + _SCRATCH
-
-
-entries_at = inline(first_entry)
-
-
 def work_rows(pattern: Pattern) -> int:
-    return first_entry(pattern) + pattern.entries
+    return pattern.columns + _SCRATCH + pattern.entries
+
+
+@inline
+def entries_at(pattern: Pattern) -> int:
+    return pattern.columns + _SCRATCH
 
 
 @inline
@@ -81,12 +79,14 @@ def _spread_narrow(
     height = pattern.starts[column + 1] - at
     before = at - height
     for j in range(targets):
-        end, offsets = entries + pattern.starts[pattern.rows[at + j] + 1], pattern.offsets + links[j]
+        end = entries + pattern.starts[pattern.rows[at + j] + 1]
+        offsets = pattern.offsets + links[j]
         scale = partner(entries[at + j]) * pivots[column]
         if two:
             earlier = partner(entries[before + j]) * pivots[column - 1]
             for i in range(j + 1, height):
-                end[offsets[i]] = end[offsets[i]] + entries[at + i] * scale + entries[before + i] * earlier
+                total = end[offsets[i]] + entries[at + i] * scale
+                end[offsets[i]] = total + entries[before + i] * earlier
         else:
             for i in range(j + 1, height):
                 end[offsets[i]] += entries[at + i] * scale
@@ -94,7 +94,14 @@ def _spread_narrow(
 
 @inline
 def _scatter(
-    pattern: Pattern, entries: Rows, rows: Ints, links: Ints, j: int, i: int, height: int, totals: Four
+    pattern: Pattern,
+    entries: Rows,
+    rows: Ints,
+    links: Ints,
+    j: int,
+    i: int,
+    height: int,
+    totals: Four,
 ) -> None:
     end, offsets = entries + pattern.starts[rows[j] + 1], pattern.offsets + links[j] + i
     if j < i:

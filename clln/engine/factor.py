@@ -74,7 +74,8 @@ def renew(pattern: Pattern, edges: Edges, work: Work, factor: Factor, stale: Mas
             factor.upper[entry] = np.where(stale, share, factor.upper[entry])
         factor.inverse_pivots[column] = np.where(stale, 1 / pivot, factor.inverse_pivots[column])
     for entry in range(pattern.row_starts[pattern.columns]):
-        factor.lower[entry] = np.where(stale, halves[2 * pattern.by_rows[entry]], factor.lower[entry])
+        found = halves[2 * pattern.by_rows[entry]]
+        factor.lower[entry] = np.where(stale, found, factor.lower[entry])
 
 
 @inline

@@ -4,18 +4,17 @@ from collections import defaultdict
 
 import numpy as np
 
-from clln.engine import loop, probe
+from clln.engine import loop, probe, training
 from clln.engine.course import Course, Outcome, Samples, Watch
 from clln.engine.instruction import Teacher
 from clln.engine.memory import FloatArray, from_rows, to_rows, zero_rows
-from clln.engine.readout import Parts, make_readout
-from clln.engine.states import make_states
+from clln.engine.parts import Parts
 
 _COUNTS = {
-    "spent": slice(loop.UPDATES, loop.COST),
-    "spent_until_settled": slice(loop.COST, 2 * loop.COST),
-    "settled_at": loop.SETTLED_AT,
-    "energy": loop.ENERGY,
+    "spent": slice(training.UPDATES, training.COST),
+    "spent_until_settled": slice(training.COST, 2 * training.COST),
+    "settled_at": training.SETTLED_AT,
+    "energy": training.ENERGY,
 }
 
 
@@ -25,10 +24,10 @@ class Group:
     ) -> None:
         """`earlier` holds the counts and the corrections' ages of a run that this one continues."""
         self._course, self._runs = course, len(gates)
-        self._run = _training(course, gates, parts, samples)
+        self._run = training.make_training(course, gates, parts, samples)
         # Watching happens in a second workspace, so that it cannot change a bit of the run.
         looks = any(watch.judged for watch in course.watches)
-        self._shadow = _training(course, gates, parts, samples) if looks else self._run
+        self._shadow = training.make_training(course, gates, parts, samples) if looks else self._run
         for name, rows in _COUNTS.items():
             if name in earlier:
                 self._run.tally[rows] = to_rows(earlier[name])
@@ -40,7 +39,7 @@ class Group:
     def share_done(self) -> float:
         """Safe to read from another thread."""
         steps = self._course.steps
-        return float(self._run.clock[loop.STEP] - steps.start) / max(len(steps), 1)
+        return float(self._run.clock[training.STEP] - steps.start) / max(len(steps), 1)
 
     @property
     def nbytes(self) -> int:
@@ -49,13 +48,13 @@ class Group:
 
     def stop(self) -> None:
         """From another thread: make the running kernel return after its present sample."""
-        self._run.clock[loop.STOP] = self._shadow.clock[loop.STOP] = 1
+        self._run.clock[training.STOP] = self._shadow.clock[training.STOP] = 1
 
     def finish(self) -> Outcome:
         run, watches = self._run, self._course.watches
         seen = defaultdict(list)
         for step, number in sorted((int(s), n) for n, w in enumerate(watches) for s in w.steps):
-            if run.clock[loop.STOP]:
+            if run.clock[training.STOP]:
                 return {}
             self._advance(step)
             for name, snapshot in self._look(watches[number]).items():
@@ -75,14 +74,16 @@ class Group:
             "ages": np.concatenate([zero_rows(0), *(stage.age for stage in stages)]),
         }
         finite = np.isfinite(run.gates).all(axis=0) & np.isfinite(verdicts).all(axis=(0, 1))
-        rows["failed"] = (run.tally[loop.FAILED] + self._shadow.tally[loop.FAILED] > 0) | ~finite
+        rows["failed"] = (
+            run.tally[training.FAILED] + self._shadow.tally[training.FAILED] > 0
+        ) | ~finite
         return {name: from_rows(values, self._runs) for name, values in rows.items()}
 
     @property
     def gates(self) -> FloatArray:
         """Of the learning edges, as (run, edge); NaN in a run that has failed."""
         gates = self._run.gates[: self._run.learners]
-        return from_rows(np.where(self._run.tally[loop.FAILED] > 0, np.nan, gates), self._runs)
+        return from_rows(np.where(self._run.tally[training.FAILED] > 0, np.nan, gates), self._runs)
 
     @gates.setter
     def gates(self, gates: FloatArray) -> None:
@@ -92,13 +93,13 @@ class Group:
         """Show these steps of the course, out of turn if need be, under another teacher."""
         run = self._run
         if teacher is not run.teacher:
-            fields = {name: getattr(run, name) for name in loop.Training.kind.fields}
+            fields = {name: getattr(run, name) for name in training.Training.kind.fields}
             fields["teacher"] = teacher
-            run = self._run = loop.Training(**fields)
-        if steps.start != run.clock[loop.STEP]:
-            run.tally[loop.ERRORS] = run.tally[loop.ERRORS_BEFORE] = 0
-        run.tally[loop.LEARNING] = run.tally[loop.FAILED] == 0
-        run.clock[loop.STEP] = steps.start
+            run = self._run = training.Training(**fields)
+        if steps.start != run.clock[training.STEP]:
+            run.tally[training.ERRORS] = run.tally[training.ERRORS_BEFORE] = 0
+        run.tally[training.LEARNING] = run.tally[training.FAILED] == 0
+        run.clock[training.STEP] = steps.start
         self._advance(steps.stop)
 
     def outputs(self) -> FloatArray:
@@ -106,15 +107,15 @@ class Group:
         return from_rows(_evaluate(self._run, [], 0).verdicts[:, 2:], self._runs)
 
     def _advance(self, until_step: int) -> None:
-        self._run.clock[loop.UNTIL] = until_step
+        self._run.clock[training.UNTIL] = until_step
         loop.advance(self._run)
 
     def _look(self, watch: Watch) -> dict[str, FloatArray]:
         run, shadow, trained = self._run, self._shadow, self._course.training_samples
-        seen = {"gates": run.gates.copy(), "time": run.tally[loop.TIME].copy()}
+        seen = {"gates": run.gates.copy(), "time": run.tally[training.TIME].copy()}
         if not watch.judged:
             return seen
-        shadow.gates[:], shadow.clock[loop.STEP] = run.gates, run.clock[loop.STEP]
+        shadow.gates[:], shadow.clock[training.STEP] = run.gates, run.clock[training.STEP]
         shadow.readout.wander[:] = run.readout.wander
         for ours, theirs in zip(shadow.readout.stages, run.readout.stages, strict=True):
             ours.memory[:], ours.age[:] = theirs.memory, theirs.age
@@ -129,7 +130,7 @@ class Group:
         return seen
 
 
-def _evaluate(run: loop.Training, kept_samples: list[int], rated_samples: int) -> probe.Probe:
+def _evaluate(run: training.Training, kept_samples: list[int], rated_samples: int) -> probe.Probe:
     places = np.full(run.lesson.sample_count, -1)
     places[kept_samples] = np.arange(len(kept_samples))
     found = probe.Probe(
@@ -143,65 +144,3 @@ def _evaluate(run: loop.Training, kept_samples: list[int], rated_samples: int) -
     )
     probe.evaluate(found)
     return found
-
-
-def _training(course: Course, gates: FloatArray, parts: Parts, samples: Samples) -> loop.Training:
-    _, count, sources = samples.inputs.shape
-    gate_rows, outputs = to_rows(gates), len(course.outputs)
-    batch = len(course.order) // int(course.closes_batch.sum())
-    batched = not course.closes_batch.all() or parts.gate_leakage is not None or bool(parts.flaws)
-    lesson = loop.Lesson(
-        inputs=to_rows(samples.inputs),
-        labels=to_rows(samples.labels),
-        margin=to_rows(samples.margin),
-        sample_count=count,
-        source_count=sources,
-        length=len(course.order),
-        listed=course.order,
-        order=course.order.astype(np.int64),
-        closes_batch=course.closes_batch,
-        shuffled=course.shuffle_from is not None,
-        shuffle_from=[] if course.shuffle_from is None else course.shuffle_from,
-        shuffle_key=to_rows(course.shuffle_key),
-    )
-    ends = course.circuit.layout.ends[: course.learners]
-    terminals = by_edge = None
-    if flaws := parts.flaws:
-        terminals = flaws.terminals
-        by_edge = np.stack([flaws.lowest_gate, flaws.highest_gate, flaws.pumping, flaws.creep], -1)
-    neutral_is_seen = bool(
-        course.stages or course.scrambled or any(w.rates for w in course.watches)
-    )
-    run = loop.Training(
-        states=make_states(
-            course.circuit, course.outputs, gate_rows, parts.mismatch, terminals, count, batch
-        ),
-        readout=make_readout(
-            ends, gate_rows, course.electronics, parts, course.stages, course.scrambled
-        ),
-        teacher=course.teacher,
-        lesson=lesson,
-        symmetric=course.symmetric,
-        epochs=course.epochs.stop,
-        calibrates_at=-1 if course.calibrated else course.epochs.start,
-        meters_energy=course.meters_energy,
-        gates=gate_rows,
-        learners=course.learners,
-        lowest_gate=course.electronics.lowest_gate,
-        highest_gate=course.electronics.highest_gate,
-        batched=batched,
-        pending=zero_rows(course.learners * batched),
-        leaks=parts.gate_leakage is not None,
-        leakage=to_rows(parts.gate_leakage),
-        flawed=by_edge is not None,
-        flaws=to_rows(by_edge),
-        needs_rest=not flaws or neutral_is_seen,
-        outputs=zero_rows(outputs),
-        nudges=zero_rows(outputs),
-        clock=np.zeros(loop.CLOCK_SIZE, dtype=np.int64),
-        tally=zero_rows(loop.TALLY_SIZE),
-        record_at=np.append(course.record_at, -1),
-        curves=zero_rows(len(course.record_at), 2),
-    )
-    run.tally[loop.LEARNING], run.clock[loop.STEP] = 1, course.steps.start
-    return run

@@ -145,6 +145,6 @@ def settle(
     copy: Copy, voltages: Rows, unknowns: int, factor: Factor, first_drift: Lanes, active: Mask
 ) -> Mask:
     """Solve for the first `unknowns` voltages, from the guess in them, and return the lanes that
-    did not converge. A factor whose drift passes `first_drift` is replaced before the first step."""
+    did not converge. The first step takes a new factor if the drift passes `first_drift`."""
     stuck = _iterate(copy, voltages, unknowns, factor, first_drift, active)
     return _step_leak_down(copy, voltages, unknowns, factor, stuck) if any_lane(stuck) else stuck

@@ -5,11 +5,12 @@ import numpy as np
 from clln.engine.compiler import Entry, kernel
 from clln.engine.instruction import instruct
 from clln.engine.lanes import Mask
-from clln.engine.loop import FAILED, STEP, STOP, Training, clamp, show
 from clln.engine.memory import Ints, Rows, Struct
 from clln.engine.readout import begin_reading, correct_block, end_reading, read_block, sense_clean
 from clln.engine.stage import BLOCK
 from clln.engine.states import gates_moved
+from clln.engine.step import clamp, show
+from clln.engine.training import FAILED, STEP, STOP, Training
 
 
 class Probe(Struct):
@@ -60,9 +61,8 @@ def evaluate(probe: Probe) -> None:
         for output in range(count):
             verdict[2 + output] = run.outputs[output]
         if probe.voltage_rows[sample] >= 0:
+            kept = probe.voltages + probe.voltage_rows[sample] * nodes
             for node in range(nodes):
-                probe.voltages[probe.voltage_rows[sample] * nodes + node] = run.states.voltages[
-                    node
-                ]
+                kept[node] = run.states.voltages[node]
         if sample < probe.rated_samples:
             _add_rates(probe, sample, active)

@@ -1,5 +1,7 @@
 """From a task and settings to the engine's course: the teacher, and the order of the samples."""
 
+import math
+
 import numpy as np
 
 from clln import seeds
@@ -16,6 +18,7 @@ from clln.tasks.task import Task
 
 CURVE_POINTS = 100  # evenly spaced, and up to as many again on a log scale
 MOST_STEPS = 2**22  # in one period of a schedule
+_SHORT_STEP = 0.05  # s between moves of the gates, for circuits of the published gain
 GOALS = {
     "regression": instruction.REGRESSION,
     "signs": instruction.SIGNS,
@@ -31,10 +34,13 @@ def make_course(
     done: int,
     calibrated: bool,
     clock_ratio: float = 1.0,
+    gain: float = 1.0,
 ) -> Course:
-    """`done` is the number of epochs in the run that this one continues."""
+    """`done` is the number of epochs in the run that this one continues. `gain` is how many times
+    faster than the device's γ its circuits learn."""
     epochs, phases = range(done, done + settings.epochs), task.phases or (task.training_samples,)
-    order = sample_order(task, settings.pulse)
+    rounds = _rounds(task, settings, gain)
+    order, pulse = sample_order(task, settings.pulse, rounds), settings.pulse / rounds
     steps = len(order) // len(phases)
     phase, within = np.divmod(np.arange(len(order)), steps)
     sizes = np.array(phases)
@@ -54,7 +60,7 @@ def make_course(
         electronics=electronics(settings.device),
         stages=[stage for item in settings.correction if (stage := item.stage())],
         scrambled=Noise() in settings.correction,
-        teacher=make_teacher(settings.clamp, task, settings.pulse, settings.pulse * clock_ratio),
+        teacher=make_teacher(settings.clamp, task, pulse, pulse * clock_ratio),
         symmetric=settings.clamp.symmetric,
         meters_energy=settings.energy,
         training_samples=task.training_samples,
@@ -69,9 +75,18 @@ def make_course(
     )
 
 
-def sample_order(task: Task, pulse: float) -> IntArray:
+def _rounds(task: Task, settings: Settings, gain: float) -> int:
+    """Fast circuits take a long pulse in several rounds through the samples. Their steps are then
+    either short, or no coarser than those of ordinary circuits."""
+    most = max(task.phases or [task.training_samples])
+    batch = {"sample": 1, "epoch": most}.get(settings.update, settings.update)  # type: ignore[arg-type]
+    return math.ceil(max(gain * min(min(int(batch), most) * settings.pulse / _SHORT_STEP, 1), 1))
+
+
+def sample_order(task: Task, pulse: float, rounds: int = 1) -> IntArray:
     """The samples of one epoch."""
-    sizes, steps = np.array(task.phases or [task.training_samples]), _steps_in_a_phase(task, pulse)
+    sizes = np.array(task.phases or [task.training_samples])
+    steps = rounds * _steps_in_a_phase(task, pulse)
     phase, within = np.divmod(np.arange(len(sizes) * steps), steps)
     return (sizes.cumsum() - sizes)[phase] + within % sizes[phase]
 

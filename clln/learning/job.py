@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -27,7 +26,6 @@ from clln.spec import FloatArray, IntArray
 from clln.tasks.task import Task
 
 MOST_VALUES = 2**28  # in one result: 2 GiB
-_LONGEST_STEP = 0.05  # s between moves of the gates, for circuits of the published gain
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,9 +80,9 @@ class Job:
             self.origin.epochs,
             calibrated,
             clock_ratio,
+            float(np.mean(self.mount.setup.learners.gain or 1)) if self.mount else 1.0,
         )
         self._check_size()
-        self._warn_of_long_steps()
         self.start = self._start(RandomGates() if gates is None else gates)
         inputs = [volts for task in self.tasks for volts in _voltage_range(task, outputs)]
         rails = settings.device.lowest_gate, settings.device.highest_gate
@@ -138,19 +136,6 @@ class Job:
             return np.split(earlier["memory"], np.cumsum(sizes, dtype=int), axis=-1)[:-1]
         chain = [item for item in self.settings.correction if item.stage()]
         return [item.draw_memory(identities, self.course.learners) for item in chain]
-
-    def _warn_of_long_steps(self) -> None:
-        """A twin's circuits may be far faster than those that the default pulse suits."""
-        if self.mount is None or not self.settings.epochs:
-            return
-        gain = float(np.mean(self.mount.setup.learners.gain or 1))
-        batch = len(self.course.order) / self.course.closes_batch.sum()
-        if gain * batch * self.settings.pulse > _LONGEST_STEP:
-            warnings.warn(
-                f"This twin learns {gain:.3g} times as fast as ideal parts, so its result depends "
-                f"on the time step. Use a pulse below {_LONGEST_STEP / gain / batch:.1g} s.",
-                stacklevel=4,
-            )
 
     def _check_size(self) -> None:
         course, edges, nodes = self.course, len(self.network.edges), len(self.network.nodes)

@@ -71,7 +71,7 @@ def _coordinates(job: Job) -> dict[str, Any]:
         watch = course.watches[0]
         coords["time"] = (
             "time",
-            (watch.steps - course.steps.start) * job.settings.pulse,
+            (watch.steps - course.steps.start) * course.teacher.pulse,
             {"units": "s"},
         )
         coords["trace_epoch"] = "time", watch.steps / len(course.order)

@@ -10,7 +10,7 @@ from clln.circuit import laws
 from clln.circuit.network import Network
 from clln.devices.device import Device
 from clln.devices.draws import Identity, draw_parts
-from clln.engine.readout import Parts
+from clln.engine.parts import Parts
 from clln.learning.clamps import Standard
 from clln.learning.corrections import Sampler
 from clln.learning.trace import Trace
