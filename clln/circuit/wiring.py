@@ -14,7 +14,7 @@ from clln.circuit.elements import Fixed, Kernel, Resistor, Response, respond
 from clln.circuit.network import Network
 from clln.engine.build import ensure_built
 from clln.engine.circuit import Circuit, EdgeLaw
-from clln.engine.ordering import TooDenseError
+from clln.engine.fill_in import TooDenseError
 from clln.engine.pattern import analyse
 from clln.errors import InputError, listed
 from clln.spec import FloatArray, IntArray

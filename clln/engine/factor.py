@@ -4,6 +4,7 @@ A linear network's factor is exact, and is used where it was made. Newton's fact
 exact, so they are made and kept in single precision, at half the work and half the memory.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -30,7 +31,8 @@ class Factor(Struct):
 
     @classmethod
     def of(cls, rows: FloatArray, sizes: Sequence[int]) -> Self:
-        parts = np.split(rows, np.cumsum(sizes[:-1]))
+        bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+        parts = [rows[first:last] for first, last in bounds]
         return cls(**dict(zip(cls.kind.fields, parts, strict=True)))
 
 

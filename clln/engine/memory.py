@@ -4,6 +4,7 @@ A kernel takes one pointer in place of dozens of arrays. It pays for no referenc
 calls stay cheap enough for a 32-edge network. Nothing here checks bounds: callers size the arrays.
 """
 
+import math
 import operator
 from typing import Annotated, Any, ClassVar, TypeAlias, dataclass_transform, get_type_hints
 
@@ -20,7 +21,6 @@ from numba.extending import (
     register_model,
     type_callable,
 )
-from numba.np.numpy_support import as_dtype
 from numpy.typing import ArrayLike, NDArray
 
 from clln.engine.lanes import LANES, VectorType, keep_loops_rolled, lanes
@@ -79,8 +79,8 @@ class Struct:
 
     def __init__(self, **values: Any) -> None:
         vars(self).update(values)
-        self._copies: list[Any] = []
-        words = [self._word(values[name], kind) for name, kind in self.kind.fields.items()]
+        self._kept: list[Any] = []
+        words = [_word(values[name], kind, self._kept) for name, kind in self.kind.fields.items()]
         self._words = np.array(words, dtype=np.int64)
 
     @property
@@ -98,24 +98,24 @@ class Struct:
                     found[item.ctypes.data] = item.nbytes
         return found
 
-    def _word(self, value: Any, kind: Any) -> int:
-        if kind == types.float64:
-            return int(np.float64(value).view(np.int64))
-        if kind in (types.int64, types.boolean):
-            return int(value)
-        if not isinstance(kind, PointerType):
-            return value.address
+
+def _word(value: Any, kind: Any, kept: list[Any]) -> int:
+    """`kept` gains any array that the word points to."""
+    if isinstance(kind, PointerType):
         if isinstance(kind.element, StructType):
             value = np.array([item.address for item in value], dtype=np.int64)
         elif kind.constant:
-            value = np.ascontiguousarray(value, dtype=as_dtype(kind.element))
-        self._copies.append(value)
+            value = np.ascontiguousarray(value, dtype=kind.element.name)
+        kept.append(value)
         return value.ctypes.data
+    if kind is types.float64:
+        return int(np.float64(value).view(np.int64))
+    return int(value) if kind is types.int64 or kind is types.boolean else value.address
 
 
 def zero_rows(*shape: int) -> FloatArray:
     """Zeros of shape (*shape, LANES), aligned as vector loads require."""
-    size = int(np.prod(shape)) * LANES
+    size = math.prod(shape) * LANES
     padded = np.zeros(size + LANES)
     start = -padded.ctypes.data % ROW_BYTES // 8
     return padded[start : start + size].reshape(*shape, LANES)
@@ -125,7 +125,8 @@ def to_rows(by_run: ArrayLike | None) -> FloatArray:
     """Move the first axis, of up to LANES runs, into the lanes. Spare lanes repeat the last run."""
     if by_run is None:
         return zero_rows(0)
-    values = np.moveaxis(np.asarray(by_run, dtype=np.float64), 0, -1)
+    values = np.asarray(by_run, dtype=np.float64)
+    values = values.transpose(*range(1, values.ndim), 0)
     rows = zero_rows(*values.shape[:-1])
     rows[..., : values.shape[-1]] = values
     rows[..., values.shape[-1] :] = values[..., -1:]
@@ -133,7 +134,7 @@ def to_rows(by_run: ArrayLike | None) -> FloatArray:
 
 
 def from_rows(rows: FloatArray, runs: int) -> FloatArray:
-    return np.moveaxis(rows[..., :runs], -1, 0).copy()
+    return rows[..., :runs].transpose(-1, *range(rows.ndim - 1)).copy()
 
 
 @register_model(PointerType)

@@ -6,14 +6,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
+from clln.engine.fill_in import column_counts
 from clln.engine.memory import IntArray
 
-MOST_ENTRIES = 25_000_000
 _BOTH_TRIED = range(100, 20_000)  # nodes; minimum degree wins below, and dissection above
-
-
-class TooDenseError(Exception):
-    pass
 
 
 def fill_reducing_order(joined: sparse.csr_array) -> IntArray:
@@ -48,29 +44,7 @@ def _nested_dissection(joined: sparse.csr_array) -> IntArray:
     return np.array(pymetis.nested_dissection(adjacency=adjacency, options=options)[0])
 
 
-def _tree(joined: sparse.csr_array, order: IntArray) -> tuple[int, list[int]]:
+def _tree(joined: sparse.csr_array, order: IntArray) -> tuple[int, IntArray]:
     """The work of factorizing in this order, and each node's parent."""
-    columns = filled_columns(sparse.tril(joined[order][:, order]).tocsc(), len(order))
-    work = sum(len(rows) * (len(rows) + 10) for rows in columns)
-    return work, [rows[0] if rows else len(order) for rows in columns]
-
-
-def filled_columns(lower: sparse.csc_array, count: int) -> list[list[int]]:
-    """The rows of each of the factor's first `count` columns."""
-    starts, rows = lower.indptr.tolist(), lower.indices.tolist()
-    inherited: dict[int, set[int]] = {}
-    columns, entries = [], 0
-    for column in range(count):
-        below = inherited.pop(column, set())
-        below.update(rows[starts[column] : starts[column + 1]])
-        columns.append(filled := sorted(below))
-        entries += len(filled)
-        # A column of n entries fills a whole triangle below it.
-        if max(entries, min(len(filled), count - column) ** 2 // 2) > MOST_ENTRIES:
-            raise TooDenseError(f"its factor would pass the limit of {MOST_ENTRIES:,} entries")
-        if filled:
-            below.remove(filled[0])
-            if siblings := inherited.get(filled[0]):
-                below |= siblings
-            inherited[filled[0]] = below
-    return columns
+    counts, parents = column_counts(joined[order][:, order], len(order))
+    return int(counts @ (counts + 10)), parents

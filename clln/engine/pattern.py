@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from clln.engine.fill_in import column_counts, filled_rows
 from clln.engine.memory import IntArray, Ints, Struct
-from clln.engine.ordering import fill_reducing_order, filled_columns
+from clln.engine.ordering import fill_reducing_order
 
 PANEL_WIDTH = 16
 
@@ -65,11 +66,10 @@ def analyse(
 
 def _pattern(nodes: int, unknowns: int, ends: IntArray) -> Pattern:
     low, high = ends.min(axis=1), ends.max(axis=1)
-    lower = sparse.csc_array((np.ones(len(ends)), (high, low)), shape=(nodes, nodes))
-    columns = filled_columns(lower, unknowns)
-    counts = np.array([len(column) for column in columns], dtype=np.int64)
+    lower = sparse.csr_array((np.ones(len(ends)), (high, low)), shape=(nodes, nodes))
+    counts, _ = column_counts(lower, unknowns)
     starts = np.concatenate([[0], np.cumsum(counts)])
-    rows = np.fromiter((row for column in columns for row in column), np.int64, starts[-1])
+    rows = filled_rows(lower, starts)
     keys = np.repeat(np.arange(unknowns), counts) * nodes + rows
 
     # A supernode is a stretch of columns, each holding the next and then the next one's rows.
