@@ -79,6 +79,25 @@ def test_a_slice_of_the_random_solves():
     assert max(random_solves.errors(seed).max() for seed in range(45)) < 1e-9
 
 
+def test_a_long_chain_gathers_no_rounding():
+    gates = np.random.default_rng(0).uniform(1, 5, 15_000)
+    network = clln.Network.from_networkx(nx.path_graph(len(gates) + 1), "linear")
+    ohms = np.cumsum(1 / (8.5e-4 * (gates - 0.7) + twin.LEAK))
+    voltages = clln.solve(network, gates, {0: 0.0, len(gates): 5.0}).voltages
+    assert abs(voltages[1:] - 5 * ohms / ohms[-1]).max() < 1e-9
+
+
+@pytest.mark.parametrize("law", ["linear", "mosfet"])
+def test_an_island_of_wires_is_held_by_leaks_alone(law):
+    """Its conductances span twelve decades, far more than a single-precision number holds."""
+    graph, generator = nx.complete_graph(20), np.random.default_rng(0)
+    for edge in graph.edges.values():
+        edge["resistance"] = generator.uniform(1e-3, 3e-3)
+    graph.add_edges_from([("low", 0), ("high", 7), ("high", 13)])
+    state = clln.solve(clln.Network.from_networkx(graph, law), 0.2, {"low": 0.0, "high": 0.45})
+    assert abs(state.voltages[:20] - 0.3).max() < 1e-9
+
+
 def test_a_batch_gives_the_bits_of_single_solves():
     network = clln.lattice(8)
     gates = np.random.default_rng(1).uniform(0.5, 5, (3, 7, 128))
