@@ -2,10 +2,11 @@
 
 import csv
 import difflib
-import io
 import itertools
+import math
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,16 +18,18 @@ from clln.errors import InputError, listed
 from clln.spec import FloatArray, read_text
 
 _DELIMITERS = ",;\t|"
-_END = "\uffff"  # a last row, which an open quotation swallows along with all others
+_BETWEEN = "\x1f"  # ASCII's unit separator, which `strip` counts as a space
+_END = "\uffff"  # a last line, which an open quotation swallows along with all others
 _TITLE_LINES = 100
 _NUMBER = re.compile(r"[+−-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+−-]?\d+)?", re.ASCII)
-_NOT_IN_NUMBERS = re.compile(r"[^0-9.,eE+\t-]")
 _MISSING = re.compile(r"NA|(?i:#?n/a|nan|null|<na>|\?|#[a-z/0]+[!?])")
+_GAP = re.compile(r"[\s_-]+")
+_EMPTY = "is missing. Fill it in, or remove the row"
 _THOUSANDS = re.compile(r"[+−-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def column_key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+    return _GAP.sub("_", name.strip().casefold())
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Sheet:
     path: Path
     header: list[str]
     found: Sequence[str]  # the columns that were asked for
-    rows: list[list[str]]
+    rows: list[str]  # unquoted cells, joined: a string for each cell would take most of the time
     lines: list[int]
     delimiter: str
     decimal: str | None
@@ -47,47 +50,24 @@ class Sheet:
         if decimal not in (None, ".", ","):
             raise InputError(f"decimal = {decimal!r} is not valid. Use '.' or ','.")
         choices: list[Any] = [wanted] if isinstance(wanted[0], str) else list(wanted)
+        keys = [set(map(column_key, names)) for names in choices]
         text, nearest = read_text(path), (0, list[str]())
         # NumPy's savetxt writes the header as a comment.
         for body, delimiter in itertools.product([text, text.removeprefix("# ")], _DELIMITERS):
             records = _records(path, body, delimiter)
-            for _, cells in itertools.islice(records, _TITLE_LINES):
-                for names in choices:
-                    matches = len(set(map(column_key, names)) & set(map(column_key, cells)))
-                    if matches == len(set(map(column_key, names))):
-                        return cls._from(path, cells, names, list(records), delimiter, decimal)
-                    nearest = max(nearest, (matches, cells), key=lambda x: (x[0], len(x[1])))
+            for _, row in itertools.islice(records, _TITLE_LINES):
+                header = _cells(row)
+                present = set(map(column_key, header))
+                for names, needed in zip(choices, keys, strict=True):
+                    if needed <= present:
+                        header, rows, lines = _table(path, header, records)
+                        return cls(path, header, names, rows, lines, delimiter, decimal)
+                    found = len(needed & present), header
+                    nearest = max(nearest, found, key=lambda x: (x[0], len(x[1])))
         seen = (
             f" The nearest line has {listed(nearest[1])}." if nearest[0] or nearest[1][1:] else ""
         )
         raise InputError(f"{path} has no header with the columns {listed(choices[0])}.{seen}")
-
-    @classmethod
-    def _from(
-        cls,
-        path: Path,
-        header: list[str],
-        found: Sequence[str],
-        records: list[tuple[int, list[str]]],
-        delimiter: str,
-        decimal: str | None,
-    ) -> Self:
-        line, last = records.pop() if records else (1, [])
-        if last != [_END]:
-            raise InputError(f"{path}: a quotation mark from line {line} on is never closed.")
-        if not records:
-            raise InputError(f"{path} has a header but no rows.")
-        width = max(number for number, name in enumerate(header) if name) + 1
-        for line, cells in records:
-            if any(cells[width:]):
-                raise InputError(
-                    f"{path}, line {line}: it has more cells than the header's {width}. If its "
-                    "numbers have decimal commas, save the file with semicolons."
-                )
-            if cells[:width] == header[:width]:
-                raise InputError(f"{path}, line {line}: the header stands here again. Remove it.")
-        rows = [(cells + [""] * width)[:width] for _, cells in records]
-        return cls(path, header[:width], found, rows, [r[0] for r in records], delimiter, decimal)
 
     def __contains__(self, column: str) -> bool:
         return column_key(column) in map(column_key, self.header)
@@ -96,76 +76,89 @@ class Sheet:
         refuse_near_misses(f"{self.path}: the column", self.header, optional, synonyms)
 
     def texts(self, column: str, optional: bool = False) -> list[str]:
-        places = [
-            number
-            for number, name in enumerate(self.header)
-            if column_key(name) == column_key(column)
-        ]
-        if len(places) != 1:
-            raise InputError(f"{self.path} has {len(places)} columns named {column!r}. Keep one.")
-        cells = [row[places[0]] for row in self.rows]
+        [place] = self._places([column])
+        cells = [row.split(_BETWEEN, place + 1)[place].strip() for row in self.rows]
         if not optional and "" in cells:
-            self._refuse(cells.index(""), column, "is missing. Fill it in, or remove the row")
+            self._refuse(cells.index(""), column, _EMPTY)
         return cells
+
+    def _places(self, columns: Sequence[str]) -> list[int]:
+        places = defaultdict(list)
+        for number, name in enumerate(self.header):
+            places[column_key(name)].append(number)
+        for column in columns:
+            if (count := len(places[column_key(column)])) != 1:
+                raise InputError(f"{self.path} has {count} columns named {column!r}. Keep one.")
+        return [places[column_key(column)][0] for column in columns]
 
     def names(self, *columns: str) -> list[list[str]]:
         """Cells that name things. Two spellings of one name would silently be two things."""
         cells, spellings = list(map(self.texts, columns)), dict[str, str]()
         for column, texts in zip(columns, cells, strict=True):
-            for row, text in enumerate(texts):
+            for text in dict.fromkeys(texts):
                 if _MISSING.fullmatch(text):
-                    self._refuse(
-                        row, column, f"is {text!r}, a missing value. Fill it in, or remove the row"
-                    )
-                look = unicodedata.normalize("NFKC", text).casefold()
-                if (other := spellings.setdefault(look, text)) != text:
-                    self._refuse(
-                        row,
-                        column,
-                        f"is {text!r}, and elsewhere {other!r}. Spell them alike, or rename one",
-                    )
+                    problem = "a missing value. Fill it in, or remove the row"
+                elif (other := spellings.setdefault(_look(text), text)) != text:
+                    problem = f"and elsewhere {other!r}. Spell them alike, or rename one"
+                else:
+                    continue
+                self._refuse(texts.index(text), column, f"is {text!r}, {problem}")
         return cells
 
     def classes(self, column: str) -> list[str] | FloatArray:
         """As numbers if all are, so that they sort as numbers."""
         [cells] = self.names(column)
-        return self.numbers([column])[:, 0] if all(map(_NUMBER.fullmatch, cells)) else cells
+        return self.numbers([column])[:, 0] if all(map(_NUMBER.fullmatch, set(cells))) else cells
 
     def numbers(self, columns: Sequence[str], optional: bool = False) -> FloatArray:
         """As (row, column). An empty cell is an error, or NaN if `optional`; it is never zero."""
-        cells = {name: self.texts(name, optional) for name in columns}
-        values, marks = np.empty((len(self.rows), len(columns))), set[str]()
-        for number, column in enumerate(columns):
-            text = "\t".join(cells[column]).replace("−", "-")
-            marks.update(mark for mark in ".," if mark in text)
-            plain = [cell or "nan" for cell in text.replace(",", ".").split("\t")]
-            try:
-                if _NOT_IN_NUMBERS.search(text):
-                    raise ValueError
-                values[:, number] = np.array(plain, dtype=np.float64).reshape(len(self.rows))
-            except ValueError:
-                row, cell = next(
-                    x for x in enumerate(cells[column]) if x[1] and not _NUMBER.fullmatch(x[1])
-                )
-                self._refuse(row, column, f"is {cell!r}. Write a plain number, with no unit")
-            if np.isinf(values[:, number]).any():
-                self._refuse(int(np.isinf(values[:, number]).argmax()), column, "is too large")
-        self._check_decimal_mark(cells, marks)
+        places, values = self._places(columns), np.full((len(self.rows), len(columns)), np.nan)
+        try:
+            if optional:
+                for number, column in enumerate(columns):
+                    texts = self.texts(column, optional)
+                    filled = [row for row, text in enumerate(texts) if text]
+                    values[filled, number] = _parsed(list(filter(None, texts)), [0])[:, 0]
+            else:
+                values[:] = _parsed(self.rows, places)
+        except ValueError:
+            self._refuse_numbers(columns, optional)
+        self._check_decimal_mark(columns)
         return values
 
-    def _check_decimal_mark(self, cells: Mapping[str, list[str]], marks: set[str]) -> None:
+    def _each_cell(self, columns: Sequence[str]) -> Iterator[tuple[int, str, str]]:
+        places = self._places(columns)
+        for row, cells in enumerate(map(_cells, self.rows)):
+            for column, place in zip(columns, places, strict=True):
+                yield row, column, cells[place]
+
+    def _refuse_numbers(self, columns: Sequence[str], optional: bool) -> NoReturn:
+        for row, column, text in self._each_cell(columns):
+            if not text and not optional:
+                self._refuse(row, column, _EMPTY)
+            if text and not _NUMBER.fullmatch(text):
+                self._refuse(row, column, f"is {text!r}. Write a plain number, with no unit")
+            if text and math.isinf(float(_plain(text))):
+                self._refuse(row, column, "is too large")
+        raise InputError(f"{self.path}: {listed(columns)} must hold plain numbers.")
+
+    def _check_decimal_mark(self, columns: Sequence[str]) -> None:
         """All numbers share one mark. 1,234 alone does not show whether it is one or a thousand."""
+        whole = "".join(self.rows)
+        marks = {mark for mark in ".," if mark in whole}
 
         def marked() -> Iterator[tuple[int, str, str, str]]:
-            for column, texts in cells.items():
-                for row, text in enumerate(texts):
-                    yield from ((row, column, text, mark) for mark in marks if mark in text)
+            for row, column, text in self._each_cell(columns):
+                yield from ((row, column, text, mark) for mark in marks if mark in text)
 
+        if not marks or marks == {self.decimal or (self.delimiter == "," and ".")}:
+            return
         shown = (mark for *_, text, mark in marked() if not _THOUSANDS.fullmatch(text))
         decimal = self.decimal or next(shown, "." if self.delimiter == "," else None)
-        if marks <= {decimal}:
+        strays = (cell for cell in marked() if cell[3] != decimal)
+        if marks == {decimal} or (stray := next(strays, None)) is None:
             return
-        row, column, text, mark = next(cell for cell in marked() if cell[3] != decimal)
+        row, column, text, mark = stray
         if decimal is None:
             problem = (
                 f"where {mark!r} may mark decimals or thousands. "
@@ -198,17 +191,76 @@ def refuse_near_misses(
             )
 
 
-def _records(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Line numbers and cells, without blank rows and comments."""
-    reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=delimiter, skipinitialspace=True)
-    line = 1
+def _look(name: str) -> str:
+    """What is left without case, invisible characters, repeated spaces and a closing stop."""
+    if not name.isascii():
+        shown = unicodedata.normalize("NFKC", name)
+        name = "".join(sign for sign in shown if unicodedata.category(sign) != "Cf")
+    return " ".join(name.casefold().split()).rstrip(".,;: ")
+
+
+def _plain(text: str) -> str:
+    return text.replace("−", "-").replace(",", ".")
+
+
+def _parsed(rows: list[str], places: list[int]) -> FloatArray:
+    """Raises ValueError unless each of these cells is a finite number."""
+    if not rows or not places:
+        return np.empty((len(rows), len(places)))
+    lines = (_plain(row).replace("\n", " ") for row in rows)
+    values = np.loadtxt(lines, delimiter=_BETWEEN, comments=None, usecols=places, ndmin=2)
+    if not np.isfinite(values).all():
+        raise ValueError
+    return values
+
+
+def _cells(row: str) -> list[str]:
+    return [cell.strip() for cell in row.split(_BETWEEN)]
+
+
+def _records(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, str]]:
+    """Line numbers and rows, without blank rows and comments."""
+    lines = enumerate(text.split("\n"), 1)
+    for line, row in lines:
+        if '"' not in row:
+            row = row.replace(delimiter, _BETWEEN)
+        elif _END in (row := _unquoted(f"{path}, line {line}", row, lines, delimiter)):
+            yield line, _END
+            return
+        first = row.partition(_BETWEEN)[0].strip()
+        comment = first[:2] == "# " or (first == "#" and _BETWEEN not in row)
+        if not comment and (first or row.strip()):
+            yield line, row
+
+
+def _unquoted(place: str, row: str, later: Iterator[tuple[int, str]], delimiter: str) -> str:
+    """A quotation may take in later lines."""
+    lines = itertools.chain([f"{row}\n"], (f"{line}\n" for _, line in later), [_END])
     try:
-        for cells in reader:
-            cells = list(map(str.strip, cells))
-            if any(cells) and not (
-                cells[0].startswith("# ") or (cells[0] == "#" and len(cells) == 1)
-            ):
-                yield line, cells
-            line = reader.line_num + 1
+        return _BETWEEN.join(next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Save it as CSV.") from None
+        raise InputError(f"{place}: {error}. Save it as CSV.") from None
+
+
+def _table(
+    path: Path, header: list[str], records: Iterable[tuple[int, str]]
+) -> tuple[list[str], list[str], list[int]]:
+    """The header without its empty end, the rows below it, and their lines."""
+    width = max(number for number, name in enumerate(header) if name) + 1
+    header, longest, rows, lines = header[:width], max(header, key=len), [], []
+    for line, row in records:
+        if row is _END:
+            raise InputError(f"{path}: a quotation mark from line {line} on is never closed.")
+        extra = row.count(_BETWEEN) + 1 - width
+        if extra > 0 and "".join(row.rsplit(_BETWEEN, extra)[1:]).strip():
+            raise InputError(
+                f"{path}, line {line}: it has more cells than the header's {width}. If its "
+                "numbers have decimal commas, save the file with semicolons."
+            )
+        if longest in row and _cells(row)[:width] == header:
+            raise InputError(f"{path}, line {line}: the header stands here again. Remove it.")
+        rows.append(row if extra >= 0 else row + _BETWEEN * -extra)
+        lines.append(line)
+    if not rows:
+        raise InputError(f"{path} has a header but no rows.")
+    return header, rows, lines

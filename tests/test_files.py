@@ -62,6 +62,8 @@ def test_csv_files_as_people_save_them(saved, tmp_path):
         (DATA.replace("0.75", ""), "line 3: y is missing"),
         (DATA.replace("0.75", "NaN"), "line 3: y is 'NaN'"),
         (DATA.replace("0.75", "75 mV"), "no unit"),
+        (DATA.replace("0.75", "7;5"), "line 3: y is '7;5'"),
+        (DATA.replace("0.75", "1e999"), "line 3: y is too large"),
         (DATA.replace(",b", ",NA"), "a missing value"),
         (DATA.replace("-1,a", "-1,A"), "Spell them alike"),
         (DATA.replace(".", ","), "more cells than the header"),
@@ -97,6 +99,8 @@ def test_scaling_uses_the_training_samples_alone(tmp_path):
     [
         (EDGES + "out,out,\n", "joins node 'out' to itself"),
         (EDGES + "Out,in,\n", "Spell them alike"),
+        (EDGES + "mid.,in,\n", r"line 6: source is 'mid\.', and elsewhere 'mid'"),
+        (EDGES + "mid\u200b,in,\n", "Spell them alike"),
         (EDGES + "out,,\n", "target is missing"),
         (EDGES + "out,#REF!,\n", "a missing value"),
         (EDGES + "caf\u00e9,cafe\u0301,\n", "Spell them alike"),
@@ -125,6 +129,22 @@ def test_a_graphs_attributes_are_read_like_columns():
     assert clln.Network.from_networkx(graph).fixed == {1: clln.laws.Resistor(resistance=5)}
     with pytest.raises(clln.InputError, match="'resistance_ohm' would not be read"):
         clln.Network.from_networkx(nx.Graph([(0, 1, {"resistance_ohm": 5.0})]))
+
+
+def test_an_anode_holds_in_every_form_of_a_graph(tmp_path):
+    graph = nx.Graph([(0, 1), (1, 2, {"kind": "diode", "anode": 2})])
+    saved = network_from(tmp_path, nx.to_pandas_edgelist(graph).to_csv(index=False))
+    directed = clln.Network.from_networkx(nx.DiGraph(graph.edges(data=True)))
+    assert saved.edges.tolist() == directed.edges.tolist() == [[0, 1], [2, 1]]
+
+
+def test_a_nodes_resistance_is_read_or_refused():
+    graph = nx.path_graph(2)
+    graph.nodes[0]["Source Resistance"] = 5.0
+    assert clln.Network.from_networkx(graph).source_resistance == {0: 5}
+    graph.nodes[1]["source_resistence"] = 5.0
+    with pytest.raises(clln.InputError, match="'source_resistence' would not be read"):
+        clln.Network.from_networkx(graph)
 
 
 def test_lattice_tasks_find_their_terminals_by_name():

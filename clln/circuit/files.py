@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from clln.spec import Place, beside_file
 from clln.spreadsheet import Sheet, column_key, refuse_near_misses
 
 _VALUES = ("resistance", *Diode.model_fields)
+_EDGE_KEYS = (*_VALUES, "kind")
+_SERIES = "source_resistance"
 _KINDS = ("learning", *FIXED)
 _SYNONYMS = {"type": "kind", "r": "resistance", "ohms": "resistance"}
 _WHOLE = re.compile(r"(0|[1-9]\d{0,30})(\.0+)?|\d(\.\d+)?[eE]\+0\d", re.ASCII)
@@ -30,21 +32,20 @@ def read(file: Place, decimal: str | None) -> dict[str, Any]:
 def from_graph(graph: Any) -> dict[str, Any]:
     if not hasattr(graph, "is_directed"):
         raise InputError(f"graph is a {type(graph).__name__}. Give a networkx graph.")
-    names = dict.fromkeys(str(name) for *_, data in graph.edges(data=True) for name in data)
-    refuse_near_misses("The edge attribute", names, [*_VALUES, "kind"], _SYNONYMS)
+    edge_data = [data for *_, data in graph.edges(data=True)]
+    refuse_near_misses("The edge attribute", _names_in(edge_data), _EDGE_KEYS, _SYNONYMS)
+    refuse_near_misses("The node attribute", _names_in(graph.nodes.values()), [_SERIES], {})
     index = {name: number for number, name in enumerate(graph.nodes)}
     edges: list[tuple[int, int]] = []
     fixed = {}
-    for first, second, attributes in graph.edges(data=True):
-        place = f"Edge {first!r} - {second!r}"
-        if part := _part(place, {**graph.graph.get("edge_default", {}), **attributes}):
+    for (first, second), data in zip(graph.edges(), edge_data, strict=True):
+        place, given = f"Edge {first!r} - {second!r}", _given(graph, "edge_default", data)
+        if part := _part(place, given):
             fixed[len(edges)] = part
-        if isinstance(part, Diode) and not graph.is_directed():
-            if (anode := str(attributes.get("anode"))) not in (str(first), str(second)):
-                raise InputError(f"{place} is a diode with no direction. Give it an `anode`.")
-            first, second = (first, second) if anode == str(first) else (second, first)
+        if isinstance(part, Diode) and ("anode" in given or not graph.is_directed()):
+            first, second = _from_anode(place, first, second, given.get("anode"))
         edges.append((index[first], index[second]))
-    nodes = [{**graph.graph.get("node_default", {}), **data} for data in graph.nodes.values()]
+    nodes = [_given(graph, "node_default", data) for data in graph.nodes.values()]
     positions = [node.get("pos", (node.get("x"), node.get("y"))) for node in nodes]
     if not _are_points(positions):
         positions = list(index)  # as networkx names the nodes of its grids
@@ -52,7 +53,7 @@ def from_graph(graph: Any) -> dict[str, Any]:
         "nodes": tuple(index),
         "edges": np.array(edges),
         "fixed": fixed,
-        "source_resistance": {n: node.get("source_resistance", 0) for n, node in enumerate(nodes)},
+        "source_resistance": {n: node.get(_SERIES, 0) for n, node in enumerate(nodes)},
         "positions": np.array(positions, dtype=float) if _are_points(positions) else None,
     }
 
@@ -66,12 +67,28 @@ def _are_points(values: Sequence[Any]) -> bool:
     )
 
 
-def _part(place: str, attributes: Mapping[Any, Any]) -> Fixed | None:
-    attributes = {
+def _names_in(tables: Iterable[Mapping[Any, Any]]) -> list[str]:
+    return list(dict.fromkeys(str(name) for table in tables for name in table))
+
+
+def _given(graph: Any, defaults: str, attributes: Mapping[Any, Any]) -> dict[str, Any]:
+    return {
         column_key(str(key)): value
-        for key, value in attributes.items()
+        for key, value in {**graph.graph.get(defaults, {}), **attributes}.items()
         if not (isinstance(value, float) and math.isnan(value))  # an empty cell
     }
+
+
+def _from_anode(place: str, first: Any, second: Any, anode: Any) -> tuple[Any, Any]:
+    *ends, named = _typed([str(first), str(second), str(anode)])
+    if anode is None or named not in ends:
+        raise InputError(
+            f"{place} is a diode with no direction. Give it an `anode` that names one of its ends."
+        )
+    return (first, second) if named == ends[0] else (second, first)
+
+
+def _part(place: str, attributes: Mapping[str, Any]) -> Fixed | None:
     values = {name: attributes[name] for name in _VALUES if name in attributes}
     implied = "resistor" if "resistance" in values else "diode" if values else "learning"
     kind = str(attributes.get("kind") or implied).lower()
@@ -97,18 +114,25 @@ def _graphml(path: Path) -> dict[str, Any]:
 
 def _csv(path: Path, decimal: str | None) -> dict[str, Any]:
     sheet = Sheet.read(path, _END_COLUMNS, decimal)
-    sheet.refuse_near_misses([*_VALUES, "kind"], _SYNONYMS)
+    sheet.refuse_near_misses(_EDGE_KEYS, _SYNONYMS)
     nodes = _typed([name for pair in zip(*sheet.names(*sheet.found), strict=True) for name in pair])
     index = {name: number for number, name in enumerate(dict.fromkeys(nodes))}
     edges = np.array([index[name] for name in nodes]).reshape(-1, 2)
     names = [name for name in _VALUES if name in sheet]
     values = sheet.numbers(names, optional=True)
-    kinds = sheet.texts("kind", optional=True) if "kind" in sheet else [""] * len(edges)
+    kinds, anodes = (
+        sheet.texts(column, optional=True) if column in sheet else [""] * len(edges)
+        for column in ("kind", "anode")
+    )
     fixed = {}
-    for edge, (line, kind, row) in enumerate(zip(sheet.lines, kinds, values.tolist(), strict=True)):
-        given = dict(zip(names, row, strict=True))
-        if part := _part(f"{path}, line {line}", {"kind": kind, **given}):
+    for edge in np.flatnonzero(np.isfinite(values).any(axis=1) | (np.array(kinds) != "")).tolist():
+        place, row = f"{path}, line {sheet.lines[edge]}", values[edge].tolist()
+        given = {name: x for name, x in zip(names, row, strict=True) if not math.isnan(x)}
+        if part := _part(place, {"kind": kinds[edge], **given}):
             fixed[edge] = part
+        if isinstance(part, Diode) and anodes[edge]:
+            ends = _from_anode(place, nodes[2 * edge], nodes[2 * edge + 1], anodes[edge])
+            edges[edge] = [index[name] for name in ends]
     return {"nodes": tuple(index), "edges": edges, "fixed": fixed}
 
 
@@ -116,7 +140,7 @@ def _typed(names: Sequence[str]) -> tuple[Hashable, ...]:
     """Whole numbers, if every name is one, also as pandas and NumPy write floats."""
     distinct = set(names)
     if all(map(_WHOLE.fullmatch, distinct)):
-        numbers = {name: Decimal(name) for name in distinct}
-        if all(number == int(number) for number in numbers.values()):
-            return tuple(int(numbers[name]) for name in names)
+        numbers = {name: Decimal(name).as_integer_ratio() for name in distinct}
+        if all(denominator == 1 for _, denominator in numbers.values()):
+            return tuple(numbers[name][0] for name in names)
     return tuple(names)

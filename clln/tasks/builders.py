@@ -59,7 +59,8 @@ def classification(
     given, outputs = np.asarray(labels), _nodes("outputs", outputs)
     if given.ndim != 1:
         raise InputError(f"labels has shape {given.shape}. Give one class for each sample.")
-    for row, label in enumerate(np.ma.asarray(labels, dtype=object).tolist()):
+    masked = np.ma.isMaskedArray(labels)  # whose list has None for a masked entry
+    for row, label in enumerate((labels if masked else np.asarray(labels, object)).tolist()):  # type: ignore[union-attr]
         if label is None or str(label) in ("", "nan", "<NA>"):
             raise InputError(f"labels[{row}] is missing. Fill it in, or remove the sample.")
     try:

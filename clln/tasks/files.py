@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from clln.errors import InputError
-from clln.spec import FloatArray, Positive, Real, Whole, beside_file, checked, choose, finite_array
+from clln.spec import FloatArray, IntArray, Positive, Real, Whole, beside_file, checked, choose, finite_array
 from clln.spreadsheet import Sheet
 from clln.tasks import builders, examples, published
 from clln.tasks.task import Task, split_order
@@ -50,14 +50,15 @@ def from_data(
         return builders.classification(inputs, targets, margin=margin or builders.MARGIN, **options)
 
     task = build(inputs, targets)
-    order: Any = np.arange(len(task.inputs))
+    order: IntArray = np.arange(len(task.inputs))
     held = 0
     if test_fraction:
         order, held = split_order(task.labels, goal != "regression", test_fraction, split)
     if target_range and goal != "regression":
         raise InputError("target_range scales a regression's targets. Remove it.")
-    training = order[: len(order) - held]
-    task = build(_scaled(inputs, input_range, training), _scaled(targets, target_range, training))
+    if input_range or target_range:
+        seen = order[: len(order) - held]
+        task = build(_scaled(inputs, input_range, seen), _scaled(targets, target_range, seen))
     return task.replace(inputs=task.inputs[order], labels=task.labels[order], test_samples=held)
 
 
@@ -73,7 +74,7 @@ def _read(goal: str, data: str, decimal: str | None, inputs: Any, targets: Any) 
     return sheet.numbers(inputs), sheet.classes(targets[0])
 
 
-def _scaled(values: Any, span: Span | None, training: Any) -> FloatArray | Any:
+def _scaled(values: Any, span: Span | None, training: IntArray) -> FloatArray | Any:
     """Each column so that its training samples fill the span."""
     if span is None:
         return values

@@ -204,7 +204,6 @@ def split_order(
     generator = seeds.generator(int(seed), "split")
     order = generator.permutation(count)
     if stratified:  # every so many samples of an order sorted by class
-        classes = np.unique(labels, axis=0, return_inverse=True)[1]
-        order = order[np.argsort(classes[order], kind="stable")]
+        order = order[np.lexsort(labels[order].T[::-1])]
     test = order[((np.arange(held) + generator.random()) * count / held).astype(np.int64)]
-    return np.concatenate([np.setdiff1d(order, test), np.sort(test)]), held
+    return np.argsort(np.isin(np.arange(count), test), kind="stable"), held
