@@ -132,6 +132,15 @@ def checked(function: Callable[Arguments, Choice]) -> Callable[Arguments, Choice
     return call
 
 
+def flattened(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested tables as dotted keys."""
+    flat = {}
+    for key, value in table.items():
+        inner = flattened(value) if isinstance(value, Mapping) else {"": value}
+        flat.update({f"{key}.{name}".rstrip("."): item for name, item in inner.items()})
+    return flat
+
+
 def real_array(what: str, values: ArrayLike) -> FloatArray:
     """A copy, in which masked entries are NaN."""
     try:

@@ -1,14 +1,16 @@
 """Paired bootstrap intervals."""
 
-import warnings
+from collections.abc import Sequence
 
 import numpy as np
+import xarray as xr
 
 from clln import seeds
 from clln.spec import FloatArray
 
 RESAMPLES = 2000
 _AT_ONCE = 100
+_ENDS = np.array([0.025, 0.975])
 
 
 def resampled_means(values: FloatArray) -> FloatArray:
@@ -31,9 +33,27 @@ def resampled_means(values: FloatArray) -> FloatArray:
     return np.concatenate(means, axis=-1)
 
 
-def interval(resampled: FloatArray) -> tuple[float, float, float]:
-    """The value, and its 95% percentile interval. What is undefined is NaN."""
+def resampled_runs(result: xr.Dataset, names: Sequence[str]) -> FloatArray:
+    """`resampled_means` of variables that end in (task, draw), stacked. One run has no interval."""
+    values = np.array([result[name].values for name in names], dtype=np.float64)
+    means = resampled_means(values)
+    if values.shape[-2:] == (1, 1):
+        means[..., 1:] = np.nan
+    return means
+
+
+def intervals(resampled: FloatArray) -> FloatArray:
+    """The last axis becomes the value and its 95% percentile interval. What is undefined is NaN."""
     finite = np.where(np.isfinite(resampled), resampled, np.nan)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        low, high = np.nanpercentile(finite[1:], [2.5, 97.5])
-    return float(finite[0]), float(low), float(high)
+    # NumPy's nanpercentile takes one row at a time. Sorting puts NaN last.
+    ordered = np.sort(finite[..., 1:])
+    places = np.maximum(np.isfinite(ordered).sum(axis=-1, keepdims=True) - 1, 0) * _ENDS
+    below, above = (
+        np.take_along_axis(ordered, to_whole(places).astype(np.int64), axis=-1)
+        for to_whole in (np.floor, np.ceil)
+    )
+    return np.concatenate([finite[..., :1], below + places % 1 * (above - below)], axis=-1)
+
+
+def interval(resampled: FloatArray) -> tuple[float, float, float]:
+    return tuple(intervals(resampled).tolist())

@@ -16,7 +16,17 @@ from clln.engine.memory import Rows, Struct, to_rows, zero_rows
 
 ROOT = Path(__file__).parents[1]
 FLOORS = [
-    {"errors", "spec", "seeds", "spreadsheet", "resources", "statistics", "store"},
+    {
+        "errors",
+        "lazy",
+        "spec",
+        "seeds",
+        "folders",
+        "spreadsheet",
+        "resources",
+        "statistics",
+        "store",
+    },
     {"engine"},
     {"circuit", "devices", "tasks"},
     {"learning"},
@@ -57,8 +67,15 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+def test_figures_and_tables_do_without_the_engine():
+    faces = "clln.plot.canvas, clln.cli.ladder_report, clln.cli.train_report"
+    code = f"import sys, {faces}; print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
 def test_every_public_name_exists():
-    assert all(getattr(clln, name) for name in dir(clln))
+    for package in (clln, clln.analysis, clln.ladder, clln.plot):
+        assert all(getattr(package, name) for name in dir(package))
 
 
 def test_the_wheel_runs_outside_the_checkout(tmp_path):

@@ -40,7 +40,6 @@ def ladder(
     Run it again to resume, or to add draws, sizes or methods.
     """
     from clln import ladder as ladders
-    from clln.ladder.folder import RESULT
 
     chosen = load_protocol(
         protocol, sizes=sizes, methods=methods, draws=draws, epochs=epochs, seed=seed
@@ -62,5 +61,5 @@ def ladder(
         )
     from clln.cli.ladder_report import publish
 
-    publish(result, folder / RESULT, as_json)
+    publish(result, folder / "ladder.h5", as_json)
     say(f"\nThe results, tables and figure are in {folder}")

@@ -10,9 +10,8 @@ import xarray as xr
 
 from clln.cli.console import print_table
 from clln.ladder import comparisons, summary
-from clln.ladder.folder import RESULT
 from clln.plot.canvas import write_figure
-from clln.plot.ladder import ladder_figure
+from clln.plot.scaling import ladder_figure
 from clln.store import write_whole
 
 _WORDS = {
@@ -33,7 +32,7 @@ _SENTENCES = {
 def publish(result: xr.Dataset, file: Path, as_json: bool) -> None:
     folder = file.parent
     tables = {"summary": summary(result), "comparisons": comparisons(result)}
-    prefix = "" if file.name == RESULT else f"{file.stem}-"  # it may lie beside another ladder
+    prefix = "" if file.stem == "ladder" else f"{file.stem}-"  # it may lie beside another ladder
     for name, table in tables.items():
         text = table.to_csv(index=False, float_format="%.10g")
         write_whole(folder / f"{prefix}{name}.csv", text.encode(), replace=True)
@@ -52,6 +51,8 @@ def publish(result: xr.Dataset, file: Path, as_json: bool) -> None:
 def _percent(value: float, low: float, high: float) -> str:
     if math.isnan(value):
         return "-"
+    if math.isnan(low):
+        return f"{100 * value:z.1f}"
     return f"{100 * value:z.1f} [{100 * low:z.1f}, {100 * high:z.1f}]"
 
 

@@ -1,5 +1,6 @@
 """`clln report`."""
 
+import importlib
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,13 @@ import typer
 from clln.cli.console import Json
 from clln.errors import StoreError
 
+_PUBLISHERS = {
+    "digital": "digital",
+    "ladder": "ladder_report",
+    "tolerance": "tolerance_report",
+    "train": "train_report",
+}
+
 
 def report(
     place: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of results, or a file.")],
@@ -15,14 +23,8 @@ def report(
 ) -> None:
     """Make the tables and figures again, from stored results."""
     from clln import store
-    from clln.cli import digital, ladder_report, tolerance_report, train_report
 
-    publishers = {
-        "digital": digital.publish,
-        "ladder": ladder_report.publish,
-        "tolerance": tolerance_report.publish,
-        "train": train_report.publish,
-    }
+    place = place.expanduser()
     files = sorted(place.glob("*.h5")) if place.is_dir() else [place]
     if not files:
         unfinished = (place / "protocol.json").exists()
@@ -30,6 +32,6 @@ def report(
         raise StoreError(f"{place} holds no finished result. {remedy}")
     for file in files:
         result = store.load(file)
-        if (kind := result.attrs.get("kind")) not in publishers:
+        if (kind := result.attrs.get("kind")) not in _PUBLISHERS:
             raise StoreError(f"{file} holds a result of kind {kind!r}. Open it with clln.load.")
-        publishers[kind](result, file, as_json)
+        importlib.import_module(f"clln.cli.{_PUBLISHERS[kind]}").publish(result, file, as_json)

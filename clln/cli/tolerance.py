@@ -40,7 +40,7 @@ def tolerance(
     A run yields if it ends with no more errors than the same run with ideal parts.
     """
     from clln.cli.tolerance_report import publish
-    from clln.ladder.tolerance import RESULT, Search, tolerance
+    from clln.ladder import Search, tolerance
 
     span: dict[str, Any] = {
         key: value for key, value in [("best", best), ("worst", worst)] if value is not None
@@ -52,5 +52,5 @@ def tolerance(
         result = tolerance(
             search, chosen, folder, workers=workers, memory=memory, client=scheduler, progress=tell
         )
-    publish(result, folder / RESULT, as_json)
+    publish(result, folder / "tolerance.h5", as_json)
     say(f"\nThe result, table and figure are in {folder}")

@@ -1,14 +1,15 @@
 """A tolerance search's table and figure, on disk and on the screen."""
 
 import json
+import math
 from pathlib import Path
 
 import xarray as xr
 
 from clln.cli.console import print_table
-from clln.ladder.tolerance import search_of, tolerance_table
+from clln.ladder.limits import search_of, tolerance_table
 from clln.plot.canvas import write_figure
-from clln.plot.tolerance import tolerance_figure
+from clln.plot.limits import tolerance_figure
 from clln.store import write_whole
 
 
@@ -27,13 +28,9 @@ def publish(result: xr.Dataset, file: Path, as_json: bool) -> None:
     lowest, highest = sorted([search.best, search.worst])
 
     def shown(value: float) -> str:
-        return (
-            f"< {lowest:.3g}"
-            if value == 0
-            else f"> {highest:.3g}"
-            if value > 2 * highest
-            else f"{value:.3g}"
-        )
+        if value in (0, math.inf):
+            return f"> {highest:.3g}" if value else f"< {lowest:.3g}"
+        return f"{value:.3g}"
 
     print_table(
         f"Limit on {search.parameter} (SI units) for {search.target:.0%} yield, {search.method}",

@@ -10,7 +10,7 @@ from clln.cli.console import print_table
 from clln.learning.stored import as_runs
 from clln.plot.canvas import write_figure
 from clln.plot.training import training_figure
-from clln.statistics import interval, resampled_means
+from clln.statistics import intervals, resampled_runs
 
 _SHOWN = (
     "final_error",
@@ -32,9 +32,8 @@ def publish(result: xr.Dataset, file: Path, as_json: bool) -> None:
     result = as_runs(result)
     write_figure(training_figure(result), file.with_suffix(".png"))
     runs, failed = result["failed"].size, int(result["failed"].sum())
-    means = {
-        name: interval(resampled_means(result[name].values)) for name in _SHOWN if name in result
-    }
+    shown = [name for name in _SHOWN if name in result]
+    means = dict(zip(shown, intervals(resampled_runs(result, shown)).tolist(), strict=True))
     if as_json:
         figures = {
             name + end: None if math.isnan(value) else value

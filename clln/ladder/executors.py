@@ -14,6 +14,7 @@ from clln.errors import CllnError, InputError
 from clln.ladder.shards import Shard, figures_of_merit
 from clln.learning.job import Job
 from clln.learning.pool import run_jobs
+from clln.resources import worker_count
 from clln.store import MODEL_VERSION
 
 Finished: TypeAlias = Generator[tuple[Shard, xr.Dataset], None, None]
@@ -29,7 +30,7 @@ class ClusterError(CllnError, RuntimeError):
 
 @dataclass(frozen=True)
 class Threads:
-    workers: int | None = None
+    workers: int
     memory: float | None = None  # GB
 
     def run(self, shards: Sequence[Shard], spent: Spent | None = None) -> Finished:
@@ -93,8 +94,9 @@ def _result_of(future: Any, shard: Shard) -> xr.Dataset:
         return future.result()
     except Exception as error:  # whatever a worker raised, or Dask's word that workers died
         raise ClusterError(
-            f"The cluster could not run the shard {shard.name} ({type(error).__name__}: {error}). "
-            "Finished shards are kept. Check the workers, and run again."
+            f"The cluster could not run the shard {shard.cell.name}-{shard.draws.start} "
+            f"({type(error).__name__}: {error}). Finished shards are kept. Check the workers, and "
+            "run again."
         ) from error
 
 
@@ -104,7 +106,7 @@ def executor_for(
 ) -> Iterator[Threads | Cluster]:
     """`client` is a Dask client, a scheduler's address, or None for threads."""
     if client is None:
-        yield Threads(workers, memory)
+        yield Threads(worker_count(workers), memory)
     elif workers is not None or memory is not None:
         raise InputError("A cluster sets its own workers and memory. Leave those two out.")
     elif not isinstance(client, str):

@@ -11,13 +11,10 @@ from typing import Any
 
 import xarray as xr
 
-from clln import store
+from clln import folders, store
 from clln.errors import ExistsError, StoreError
-from clln.ladder.protocol import flattened
-from clln.ladder.shards import Cell, Shard
-from clln.spec import Place
+from clln.spec import Place, flattened
 
-RESULT = "ladder.h5"
 _PROTOCOL = "protocol.json"
 _WRITTEN = ("summary.csv", "comparisons.csv", "tolerance.csv", "ladder.*", "tolerance.p??")
 _GROWING = ("sizes", "methods", "variants")
@@ -33,8 +30,8 @@ class Folder:
         for file in sorted(self._shards.glob("*-*-*-*-*.h5")):
             self._files[file.stem.rsplit("-", 3)[0]].append(file)
 
-    def finished(self, cell: Cell) -> Iterator[xr.Dataset]:
-        for file in self._files[cell.name]:
+    def finished(self, cell: str) -> Iterator[xr.Dataset]:
+        for file in self._files[cell]:
             try:
                 intact = file.stem.endswith(_checksum(file.read_bytes()))
             except OSError:
@@ -44,23 +41,25 @@ class Folder:
             else:
                 _log.warning("The shard %s is damaged, so it is computed again.", file)
 
-    def keep(self, shard: Shard, result: xr.Dataset) -> None:
-        content, files = store.encode(result), self._files[shard.cell.name]
-        file = self._shards / f"{shard.name}-{_checksum(content)}.h5"
+    def keep(self, cell: str, draws: range, result: xr.Dataset) -> None:
+        content, files = store.encode(result), self._files[cell]
+        stem = f"{cell}-{draws.start}-{draws.stop}-"
+        file = self._shards / f"{stem}{_checksum(content)}.h5"
         store.writable_folder(self._shards)
         store.write_whole(file, content, replace=True)
-        for other in [other for other in files if other.name.startswith(f"{shard.name}-")]:
+        for other in [other for other in files if other.name.startswith(stem)]:
             files.remove(other)  # it was damaged, or these draws would not have been computed
             if other != file:
                 other.unlink(missing_ok=True)
         files.append(file)
 
-    def conclude(self, result: xr.Dataset, name: str) -> None:
+    def conclude(self, result: xr.Dataset) -> None:
         """An earlier result is a part of this one, as `claim` has checked."""
+        file = self.path / f"{result.attrs['kind']}.h5"
         with contextlib.suppress(StoreError):
-            if store.load(self.path / name).identical(result):
+            if store.load(file).identical(result):
                 return
-        store.write_whole(self.path / name, store.encode(result), replace=True)
+        store.write_whole(file, store.encode(result), replace=True)
 
 
 def _checksum(content: bytes | memoryview) -> str:
@@ -82,9 +81,9 @@ def inspect(place: Place, protocol: dict[str, Any]) -> Folder:
         finished = begun  # the result is damaged, and will be assembled again
     if not (begun or finished):
         _refuse_strangers(path)
-    conflict = finished and (_shortfall(finished, wanted) or _difference(finished, wanted))
+    conflict = finished and _conflict(finished, wanted, whole=True)
     if begun and any((path / "shards").glob("*.h5")):
-        conflict = conflict or _difference(begun, wanted)
+        conflict = conflict or _conflict(begun, wanted, whole=False)
     if conflict:
         raise StoreError(
             f"{place} was made under another protocol: {conflict}. Choose another folder."
@@ -95,7 +94,7 @@ def inspect(place: Place, protocol: dict[str, Any]) -> Folder:
 @contextlib.contextmanager
 def claim(place: Place, protocol: dict[str, Any]) -> Iterator[Folder]:
     """Take such a folder for this process alone."""
-    with store.exclusive_folder(place, "shards") as path:
+    with folders.exclusive(place, "shards") as path:
         folder = inspect(path, protocol)
         text = json.dumps(_versioned(protocol), indent=1)
         store.write_whole(path / _PROTOCOL, text.encode(), replace=True)
@@ -117,11 +116,11 @@ def _begun_protocol(path: Path) -> dict[str, Any] | None:
 
 
 def _finished_protocol(path: Path) -> dict[str, Any] | None:
-    for name in (RESULT, "tolerance.h5"):
-        if (path / name).exists():
-            result = store.load(path / name)
-            if result.attrs.get("kind") != Path(name).stem:
-                raise store.exists_error(path / name)
+    for kind in ("ladder", "tolerance"):
+        if (file := path / f"{kind}.h5").exists():
+            result = store.load(file)
+            if result.attrs.get("kind") != kind:
+                raise store.exists_error(file)
             return {
                 "model_version": int(result.attrs["model_version"]),
                 **store.configuration_of(result),
@@ -136,37 +135,22 @@ def _refuse_strangers(path: Path) -> None:
         raise StoreError(f"{file} would be overwritten. Choose another folder.")
 
 
-def _shortfall(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
-    """What the new result would lack of the stored one."""
-    if ("search" in stored) != ("search" in wanted):
-        return None  # the greater difference
-    for key in _GROWING:
-        if lost := [item for item in stored[key] if item not in wanted[key]]:
-            return f"its {key} include {lost[0]!r}, and this protocol's do not"
-    if stored["draws"] > wanted["draws"]:
-        return f"it has {stored['draws']} draws, and this protocol has {wanted['draws']}"
-    return None
-
-
-def _difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
+def _conflict(stored: dict[str, Any], wanted: dict[str, Any], whole: bool) -> str | None:
+    """With `whole`, the new result must also hold all that the stored one does."""
     if ("search" in stored) != ("search" in wanted):
         return f"it holds {'a tolerance search' if 'search' in stored else 'a ladder'}"
+    if whole and (lost := folders.shortfall(stored, wanted, _GROWING, "draws")):
+        return lost
     shared = {name: v for name, v in stored["variants"].items() if name in wanted["variants"]}
-    here = flattened(wanted)
-    for key, value in flattened(stored | {"variants": shared}).items():
-        if key not in (*_GROWING, "draws", "description") and here.get(key) != value:
-            name = key.removeprefix("variants.default.")
-            return f"{name} is {value!s:.60} there and {here.get(key)!s:.60} here"
-    return None
+    there = flattened(stored | {"variants": shared})
+    fixed = (key for key in there if key not in (*_GROWING, "draws", "description"))
+    found = folders.difference(there, flattened(wanted), fixed)
+    return found and found.removeprefix("variants.default.")
 
 
 def read(place: Place) -> xr.Dataset:
     """A finished ladder, from its folder or its file."""
     path = Path(place).expanduser()
-    path = path / RESULT if path.is_dir() else path
-    if not path.exists() and path.with_name(_PROTOCOL).exists():
+    if (path / _PROTOCOL).exists() and not any(path.glob("*.h5")):
         raise StoreError(f"The ladder in {place} is not finished. Run its command again to resume.")
-    result = store.load(path)
-    if result.attrs.get("kind") != "ladder":
-        raise StoreError(f"{path} is not a ladder. Open it with clln.load.")
-    return result
+    return folders.result_in(path, "ladder", "ladder")

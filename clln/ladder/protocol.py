@@ -14,7 +14,7 @@ from clln.circuit.topologies import Side
 from clln.errors import InputError, remedy_for
 from clln.learning import corrections
 from clln.learning.settings import AnyClamp, AnyDevice, Draws, Epochs, Seed, Settings, Update
-from clln.spec import NonNegative, Place, Positive, Real, Spec, from_toml, locate
+from clln.spec import NonNegative, Place, Positive, Real, Spec, flattened, from_toml, locate
 from clln.tasks import published
 
 METHODS = ("clean", "noise", "raw", "static", "sdil", "sdil-cds", "sdil-fitted")
@@ -115,6 +115,10 @@ class Protocol(Conditions):
         """A built-in protocol by name, or a TOML file, with some keys changed."""
         return from_toml(locate("ladder", name, "ladders"), lambda values: cls(**values | changes))
 
+    @classmethod
+    def resolve(cls, protocol: "Protocol | Place") -> "Protocol":
+        return protocol if isinstance(protocol, Protocol) else cls.load(protocol)
+
     @property
     def conditions(self) -> dict[str, Conditions]:
         """Each variant at each point of the sweep, by name."""
@@ -166,15 +170,6 @@ class Protocol(Conditions):
         shared = ("description", "sizes", "methods", "radii", "rotations", "draws", "seed")
         variants = {name: conditions.describe() for name, conditions in self._conditions.items()}
         return {**{key: plain[key] for key in shared}, "variants": variants}
-
-
-def flattened(table: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested tables as dotted keys."""
-    flat = {}
-    for key, value in table.items():
-        inner = flattened(value) if isinstance(value, Mapping) else {"": value}
-        flat.update({f"{key}.{name}".rstrip("."): item for name, item in inner.items()})
-    return flat
 
 
 def _changed(base: Conditions, changes: Mapping[str, Any]) -> Conditions:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import xarray as xr
 from clln.errors import InputError
 from clln.ladder import estimates
 from clln.ladder.executors import Cluster, Threads, executor_for
-from clln.ladder.folder import RESULT, Folder, claim, inspect
+from clln.ladder.folder import Folder, claim, inspect
 from clln.ladder.protocol import Protocol
 from clln.ladder.shards import Cell, Shard, cells_of
 from clln.learning.pool import Progress
@@ -39,18 +40,28 @@ def run(
         memory: GB that this process may use; what is free by default.
         client: a `dask.distributed.Client`, or a scheduler's address, in place of threads.
     """
-    ladder = Ladder(protocol if isinstance(protocol, Protocol) else Protocol.load(protocol))
-    worker_count(workers)
-    with (
-        executor_for(workers, memory, client) as executor,
-        contextlib.nullcontext()
-        if out is None
-        else claim(out, ladder.protocol.describe()) as folder,
-    ):
+    ladder = Ladder(Protocol.resolve(protocol))
+    with campaign(ladder.protocol.describe(), out, workers, memory, client) as (folder, executor):
         result = ladder.complete(folder, executor, progress)
         if folder:
-            folder.conclude(result, RESULT)
+            folder.conclude(result)
     return result
+
+
+@contextlib.contextmanager
+def campaign(
+    described: dict[str, Any],
+    out: Place | None,
+    workers: int | None,
+    memory: float | None,
+    client: Any,
+) -> Iterator[tuple[Folder | None, Threads | Cluster]]:
+    """Where the work is kept, and where it runs."""
+    with (
+        executor_for(workers, memory, client) as executor,
+        contextlib.nullcontext() if out is None else claim(out, described) as folder,
+    ):
+        yield folder, executor
 
 
 def estimate(
@@ -61,7 +72,7 @@ def estimate(
     memory: float | None = None,
 ) -> estimates.Estimate:
     """The time and memory that `run` would take on this machine. It writes nothing."""
-    ladder = Ladder(protocol if isinstance(protocol, Protocol) else Protocol.load(protocol))
+    ladder = Ladder(Protocol.resolve(protocol))
     shards = ladder.missing(None if out is None else inspect(out, ladder.protocol.describe()))
     return estimates.estimate(shards, ladder.runs, worker_count(workers), memory)
 
@@ -96,7 +107,7 @@ class Ladder:
         shards: list[Shard] = []
         for cell in reversed(self._places):
             draws = set(range(self.protocol.draws))
-            for piece in folder.finished(cell) if folder else []:
+            for piece in folder.finished(cell.name) if folder else []:
                 draws -= set(self._add(cell, piece))
             shards += cell.split(sorted(draws)) if draws else []
         return shards
@@ -111,7 +122,7 @@ class Ladder:
         with contextlib.closing(executor.run(shards, lambda spent: tell(spent / total))) as ended:
             for shard, piece in ended:
                 if folder:
-                    folder.keep(shard, piece)
+                    folder.keep(shard.cell.name, shard.draws, piece)
                 self._add(shard.cell, piece)
         swept = {key: ("variant", np.array(values)) for key, values in self.protocol.swept.items()}
         coords = {**self._coords, "size": ("edges", sorted(self.protocol.sizes)), **swept}

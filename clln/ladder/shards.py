@@ -67,10 +67,6 @@ class Shard:
     draws: range
 
     @property
-    def name(self) -> str:
-        return f"{self.cell.name}-{self.draws.start}-{self.draws.stop}"
-
-    @property
     def groups(self) -> int:
         return -(-self.cell.tasks * len(self.draws) // LANES)
 

@@ -8,8 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from clln.errors import InputError, listed
-from clln.spec import FloatArray
-from clln.statistics import interval, resampled_means
+from clln.statistics import intervals, resampled_runs
 
 RATES = ("final_error", "stable_failure")
 COSTS = ("updates_to_target", "reads_to_target", "time_to_target")
@@ -32,33 +31,28 @@ def _whole(result: xr.Dataset) -> xr.Dataset:
     """With all its dimensions, also after selecting along some."""
     if not isinstance(result, xr.Dataset) or not set(_DIMS) <= set(result.coords):
         raise InputError(f"This needs a ladder's result, with its coordinates {listed(_DIMS)}.")
-    return result.expand_dims([dim for dim in _DIMS if dim not in result.dims])
-
-
-def _resampled(result: xr.Dataset, name: str) -> dict[str, FloatArray]:
-    """For one variant: each method's (edges, resample) means."""
-    means = resampled_means(result[name].transpose("arm", "edges", "task", "draw").values)
-    return dict(zip(result["arm"].values.tolist(), means, strict=True))
+    lost = [dim for dim in _DIMS if dim not in result.dims]
+    return result.expand_dims(lost).transpose(*_DIMS, ...)
 
 
 def summary(result: xr.Dataset) -> pd.DataFrame:
     """A row for each variant, size and method. Failed runs are counted, and left out of means."""
-    result, rows = _whole(result), []
-    swept = [str(key) for key, axis in result.coords.items() if axis.dims == ("variant",) != (key,)]
-    for variant in result["variant"].values.tolist():
-        part = result.sel(variant=variant)
-        means = {name: _resampled(part, name) for name in (*RATES, "reached_target", *COSTS)}
-        for rung, edges in enumerate(part["edges"].values.tolist()):
-            for method in part["arm"].values.tolist():
-                failed = part["failed"].sel(arm=method, edges=edges).values
-                row = {"variant": variant, "edges": edges, "method": method}
-                row |= {key: part[key].item() for key in swept}
-                row |= {"runs": failed.size, "failed": int(failed.sum())}
-                for name, by_method in means.items():
-                    columns = name, f"{name}_low", f"{name}_high"
-                    row |= zip(columns, interval(by_method[method][rung]), strict=True)
-                rows.append(row)
-    return pd.DataFrame(rows)
+    result, names = _whole(result), (*RATES, "reached_target", *COSTS)
+    failed = result["failed"].sum(["task", "draw"]).transpose("variant", "edges", "arm")
+    table = failed.to_series().reset_index().rename(columns={"arm": "method"})
+    for key, axis in result.coords.items():
+        if axis.dims == ("variant",) and key != "variant":  # of a sweep
+            table.insert(table.shape[1] - 1, key, axis.values.repeat(failed[0].size))
+    table.insert(table.shape[1] - 1, "runs", result.sizes["task"] * result.sizes["draw"])
+    found = [intervals(resampled_runs(part, names)) for _, part in _variants(result)]
+    columns = [name + end for name in names for end in ("", "_low", "_high")]
+    table[columns] = np.einsum("vnaei->veani", np.array(found)).reshape(len(table), -1)
+    return table
+
+
+def _variants(result: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
+    for number, variant in enumerate(result["variant"].values.tolist()):
+        yield variant, result.isel(variant=number)
 
 
 def comparisons(result: xr.Dataset) -> pd.DataFrame:
@@ -69,13 +63,12 @@ def comparisons(result: xr.Dataset) -> pd.DataFrame:
     - `excess_slope`: the least-squares slope of method − clean against log10(edges).
     - `slope_reduction`: 1 − the method's excess slope / that of `against`.
     """
-    result = _whole(result)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        rows = [
-            (variant, *labels, *interval(resampled))
-            for variant in result["variant"].values.tolist()
-            for *labels, resampled in _paired(result.sel(variant=variant))
-        ]
+    rows = []
+    for variant, part in _variants(_whole(result)):
+        with np.errstate(divide="ignore", invalid="ignore"):
+            paired = list(_paired(part))
+        found = intervals(np.array([pair[-1] for pair in paired])).tolist() if paired else []
+        rows += [(variant, *pair[:-1], *ends) for pair, ends in zip(paired, found, strict=True)]
     return pd.DataFrame(rows, columns=_COLUMNS).astype({"edges": "Int64"})
 
 
@@ -88,8 +81,12 @@ def _paired(result: xr.Dataset) -> Iterator[tuple[Any, ...]]:
         if method.startswith("sdil") and against in methods
     ]
     excess = [method for method in methods if method != "clean" and "clean" in methods]
+    resampled = {
+        name: dict(zip(methods, means, strict=True))
+        for name, means in zip(RATES + COSTS, resampled_runs(result, RATES + COSTS), strict=True)
+    }
     for name in RATES:
-        means = _resampled(result, name)
+        means = resampled[name]
         for method, against in [*((m, "clean") for m in excess), *(p[::-1] for p in sdil_pairs)]:
             for size, difference in zip(edges, means[method] - means[against], strict=True):
                 yield "difference", name, method, against, size, difference
@@ -104,7 +101,7 @@ def _paired(result: xr.Dataset) -> Iterator[tuple[Any, ...]]:
                 reduction = 1 - slopes[method] / slopes[against]
                 yield "slope_reduction", name, method, against, None, reduction
     for name in COSTS:
-        means = _resampled(result, name)
+        means = resampled[name]
         for method, against in sdil_pairs:
             for size, change in zip(edges, means[method] / means[against] - 1, strict=True):
                 yield "relative_change", name, method, against, size, change

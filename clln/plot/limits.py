@@ -6,9 +6,9 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from clln.ladder.tolerance import search_of, tolerance_table, yield_curves
+from clln.ladder.limits import search_of, tolerance_table, yield_curves
 from clln.plot.canvas import Page, axes_or_new, edges_axis, tidy
-from clln.statistics import interval
+from clln.statistics import intervals
 
 
 def tolerance(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
@@ -32,7 +32,7 @@ def yields(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     ax, search, curves = axes_or_new(ax), search_of(result), yield_curves(result)
     colours = colormaps["viridis"](np.linspace(0.85, 0, len(curves)))
     for (edges, (values, resampled)), colour in zip(curves.items(), colours, strict=True):
-        mean, low, high = 100 * np.array(list(map(interval, resampled))).T
+        mean, low, high = 100 * intervals(resampled).T
         ax.plot(values, mean, ".-", color=colour, label=f"{edges:,} edges")
         ax.fill_between(values, low, high, color=colour, alpha=0.12, lw=0)
     ax.axhline(100 * search.target, color="0.3", linestyle=":")
