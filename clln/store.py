@@ -13,7 +13,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import filelock
 import xarray as xr
 
 from clln import __version__
@@ -45,6 +44,13 @@ def configuration_of(result: xr.Dataset) -> dict[str, Any]:
     return json.loads(result.attrs["configuration"])
 
 
+def marked(result: xr.Dataset) -> xr.Dataset:
+    """The result, changed so that each array over its edges also says how it was made."""
+    if "first_node" in result.coords and "configuration" in result.attrs:
+        result.variables["first_node"].attrs["configuration"] = result.attrs["configuration"]
+    return result
+
+
 def writable_folder(place: Place) -> Path:
     """Make the folder and prove that it takes files, before long work depends on it."""
     folder = Path(place)
@@ -52,23 +58,6 @@ def writable_folder(place: Place) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     return folder
-
-
-@contextlib.contextmanager
-def exclusive_folder(place: Place, work: str) -> Iterator[Path]:
-    """A writable folder, held against other processes, whose subfolder `work` is cleared of what a
-    killed one left half-written."""
-    folder = writable_folder(Path(place).expanduser())
-    try:
-        held = filelock.FileLock(folder / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise StoreError(
-            f"Another process is working in {folder}. Wait for it, or choose another folder."
-        ) from None
-    with held:
-        for leftover in (folder / work).glob(".*.partial"):
-            leftover.unlink()
-        yield folder
 
 
 @contextlib.contextmanager
@@ -155,4 +144,4 @@ def load(path: Place) -> xr.Dataset:
             f"{path} has format version {version}, and this clln reads {FORMAT_VERSION}. "
             "Upgrade clln."
         )
-    return result
+    return marked(result)

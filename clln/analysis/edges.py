@@ -5,21 +5,38 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
+from clln.analysis.bench import set_up
+from clln.analysis.parts import runs_of
 from clln.analysis.sensitivity import gradient
 from clln.circuit.network import Network
 from clln.errors import InputError
 from clln.learning.job import panel
-from clln.learning.stored import as_runs, check_network, device_of, mismatch_of, seeded_by, traced
+from clln.learning.stored import as_runs, check_network, seeded_by, traced
 from clln.tasks.task import Task
 
 
-def at_rail(result: xr.Dataset, within: float = 1e-3) -> xr.DataArray:
-    """-1 where a final gate is `within` volts of the low rail, +1 at the high rail, and else 0."""
-    device, gates = device_of(result), result["gates"]
+def at_rail(
+    result: xr.Dataset,
+    within: float = 1e-3,
+    *,
+    network: Network | None = None,
+    task: Task | None = None,
+) -> xr.DataArray:
+    """-1 where a final gate is `within` volts of the low rail, +1 at the high rail, and else 0.
+
+    A twin's rails depend on how it was wired, so it needs the `network` and one `task`.
+    """
+    device, gates = runs_of(result).device, result["gates"]
+    low, high = np.array([[device.lowest_gate], [device.highest_gate]])
     if device.board:
-        raise InputError("Each edge of a twin has its own rails. Compare with device.board.setups.")
-    side = 1.0 * (gates >= device.highest_gate - within) - (gates <= device.lowest_gate + within)
-    return side.where(gates.notnull()).rename("at_rail").drop_attrs(deep=False)
+        if network is None or task is None:
+            raise InputError("Each edge of a twin has its own rails. Give `network` and `task`.")
+        bench = set_up(network, task, gates.fillna(0), None)
+        assert bench.rails is not None
+        low, high = bench.wiring.by_edge(bench.rails)
+    side = 1.0 * (gates.values >= high - within) - (gates.values <= low + within)
+    side[np.isnan(gates.values)] = np.nan
+    return gates.copy(deep=False, data=side).rename("at_rail").drop_attrs(deep=False)
 
 
 def signal_to_bias(result: xr.Dataset, corrected: bool = False) -> xr.DataArray:
@@ -37,29 +54,20 @@ def alignment(network: Network, tasks: Task | Sequence[Task], result: xr.Dataset
     as an ideal circuit would make it (`clean`), as read (`raw`), and as `applied`."""
     runs, by_name = as_runs(result), {task.name: task for task in panel(tasks)}
     check_network(runs, network)
-    gates = traced(runs, "gates")
-    descent = xr.full_like(gates, np.nan)
     seeded_by(runs)
+    gates, signal = traced(runs, "gates"), traced(runs, "signal")
+    descent = np.full(gates.shape, np.nan)
     for row, name in enumerate(runs["task"].values.tolist()):
         if name not in by_name:
             raise InputError(f"The result holds the task {name}. Pass it in `tasks`.")
-        for column in np.flatnonzero(~runs["failed"].values[row]):
-            mismatch = mismatch_of(runs.isel(task=row, draw=column), network)
-            descent.values[row, column] = [
-                -gradient(network, by_name[name], snapshot, mismatch)
-                for snapshot in gates.values[row, column]
-            ]
-    signal = traced(runs, "signal")
-    updates = {
-        "clean": signal,
-        "raw": signal + runs["trace_bias"],
-        "applied": signal + runs["trace_residual"],
-    }
-    cosines = xr.Dataset(
-        {
-            name: (update * descent).sum("edge")
-            / np.sqrt((update**2).sum("edge") * (descent**2).sum("edge"))
-            for name, update in updates.items()
-        }
-    )
-    return cosines.squeeze([dim for dim in ("task", "draw", "time") if dim not in result.dims])
+        if len(draws := np.flatnonzero(~runs["failed"].values[row])):
+            descent[row, draws] = -gradient(network, by_name[name], gates[row, draws])
+    cosines = {}
+    for name, error in [("clean", None), ("raw", "bias"), ("applied", "residual")]:
+        update = signal.values + (traced(runs, error).values if error else 0)
+        a, b = update.take(network.learners, -1), descent.take(network.learners, -1)
+        with np.errstate(invalid="ignore"):  # where every sample is satisfied
+            cosine = np.vecdot(a, b) / np.sqrt(np.vecdot(a, a) * np.vecdot(b, b))
+        cosines[name] = signal.dims[:-1], cosine
+    found = xr.Dataset(cosines, signal.isel(edge=0, drop=True).coords)
+    return found.squeeze([dim for dim in ("task", "draw", "time") if dim not in result.dims])

@@ -1,19 +1,40 @@
-"""What a network does with given gates."""
+"""What a network does with given gates. Those of a result bring the parts of their own run."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from clln.analysis.bench import runs_behind, set_up
+from clln.circuit import solution
 from clln.circuit.network import Network
-from clln.circuit.solution import Solution, learning_gates, solve, solve_wired
-from clln.circuit.wiring import wire
 from clln.devices.device import Device
 from clln.errors import InputError
-from clln.spec import FloatArray, IntArray, finite_array
+from clln.spec import FloatArray, finite_array
 from clln.tasks.task import Task
 
 _SMALL_SIGNAL = 1e-4  # V
+
+
+def solve(
+    network: Network,
+    gates: ArrayLike,
+    sources: Mapping[Hashable, ArrayLike],
+    mismatch: ArrayLike | None = None,
+) -> solution.Solution:
+    """The voltage of every node, to 1e-9 V, with `sources` pinned.
+
+    Leading axes of `gates` broadcast against arrays of source voltages, to solve many at once.
+    `mismatch` gives each learning edge a shift of its threshold and a factor on its strength.
+    The gates of a result bring their run's own.
+    """
+    if mismatch is None and isinstance(network, Network) and (runs := runs_behind(gates)):
+        if runs.device.board:
+            raise InputError(
+                "These gates are a twin's, whose circuit depends on the task's terminals. Use "
+                "analysis.states, or give `gates.values` to put them on the network as it is."
+            )
+        mismatch = runs.mismatch(len(network.learners))
+    return solution.solve(network, gates, sources, mismatch)
 
 
 def states(
@@ -22,28 +43,12 @@ def states(
     gates: ArrayLike,
     inputs: ArrayLike | None = None,
     mismatch: ArrayLike | None = None,
-) -> Solution:
+) -> solution.Solution:
     """The free state for each of the task's samples, or for each row of other `inputs`.
 
     Arrays are (..., sample, node or edge), after any leading axes of `gates`.
     """
-    if not isinstance(task, Task):
-        raise InputError(f"task is a {type(task).__name__}. Give one task, after the network.")
-    sources, outputs = task.terminals(network)
-    volts = task.inputs if inputs is None else finite_array("inputs", inputs)
-    if volts.shape[1:] != (len(sources),):
-        raise InputError(
-            f"inputs has shape {volts.shape}. Give a row for each sample, and a column for each of "
-            f"the {len(sources)} sources, constants included."
-        )
-    wiring = wire(network, tuple(sources), tuple(outputs[outputs >= 0].tolist()))
-    return solve_wired(wiring, learning_gates(network, gates)[..., None, :], volts, mismatch)
-
-
-def output_matrix(outputs: IntArray, nodes: int) -> FloatArray:
-    """(output, node): from node voltages to outputs."""
-    touching = outputs[:, :, None] == np.arange(nodes)
-    return touching[:, 0] * 1.0 - touching[:, 1]
+    return set_up(network, task, gates, mismatch, inputs).states()
 
 
 def predict(
@@ -54,8 +59,8 @@ def predict(
     mismatch: ArrayLike | None = None,
 ) -> FloatArray:
     """Output voltages, as (..., sample, output)."""
-    voltages = states(network, task, gates, inputs, mismatch).voltages
-    return voltages @ output_matrix(task.terminals(network)[1], len(network.nodes)).T
+    bench = set_up(network, task, gates, mismatch, inputs)
+    return bench.outputs(bench.states())
 
 
 def inference_energy(
@@ -66,7 +71,9 @@ def inference_energy(
     mismatch: ArrayLike | None = None,
 ) -> FloatArray:
     """Joules that the sources supply for each sample, shown for one read period by default."""
-    seconds = Device().read_period if duration is None else finite_array("duration", duration)
+    if duration is None:
+        duration = (runs.device if (runs := runs_behind(gates)) else Device()).read_period
+    seconds = finite_array("duration", duration)
     return states(network, task, gates, None, mismatch).supplied_power * seconds
 
 

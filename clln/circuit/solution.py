@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from clln.circuit.elements import Response
 from clln.circuit.network import Network
 from clln.circuit.wiring import Wiring, wire
-from clln.engine.circuit import operating_points
+from clln.engine.cases import Cases
 from clln.errors import ConvergenceError, InputError
 from clln.resources import memory_to_spare, require_memory
 from clln.spec import FloatArray, finite_array, real_array
@@ -24,8 +23,7 @@ class Solution:
     """The last axis of each array is the node, the edge or the source, in the order given."""
 
     wiring: Wiring
-    learning_gates: FloatArray
-    mismatch: FloatArray | None
+    cases: Cases
     all_voltages: FloatArray  # those behind source resistances too
 
     @property
@@ -38,18 +36,19 @@ class Solution:
 
     @property
     def drops(self) -> FloatArray:
-        return self._visible(np.subtract(*self.end_voltages))
+        first, second = self.wiring.network.edges.T
+        return self.all_voltages.take(first, -1) - self.all_voltages.take(second, -1)
 
     @property
     def currents(self) -> FloatArray:
         """In amperes, from each edge's first node to its second."""
-        return self._visible(self.response[0])
+        return self._visible(0)
 
     @property
     def conductances(self) -> FloatArray:
         """Each edge's current over its drop, in siemens; the slope where there is no drop."""
         drops = self.drops
-        slopes = self._visible(self.response[1])
+        slopes = self._visible(1)
         return np.divide(self.currents, drops, out=slopes, where=abs(drops) > 1e-8)
 
     @property
@@ -60,13 +59,7 @@ class Solution:
     @property
     def source_currents(self) -> FloatArray:
         """Amperes out of each source."""
-        ends, currents = self.wiring.ends, self.response[0]
-        entries = np.tile([1.0, -1.0], len(ends)), (ends.ravel(), np.arange(ends.size) // 2)
-        leaving = (
-            sparse.csr_array(entries, (self.all_voltages.shape[-1], len(ends)))[self.wiring.driven]
-            @ currents.reshape(-1, len(ends)).T
-        )
-        return leaving.T.reshape(*currents.shape[:-1], len(self.wiring.driven))
+        return self.cases.source_currents(self.all_voltages)
 
     @property
     def supplied_power(self) -> FloatArray:
@@ -81,10 +74,13 @@ class Solution:
 
     @functools.cached_property
     def response(self) -> Response:
-        return self.wiring.response(self.learning_gates, *self.end_voltages, self.mismatch)
+        edges = np.arange(len(self.wiring.ends))
+        current, by_a, by_b = (self.cases.response(self.all_voltages, edges, n) for n in range(3))
+        return current, by_a, by_b
 
-    def _visible(self, values: FloatArray) -> FloatArray:
-        return values[..., self.wiring.place[: len(self.wiring.network.edges)]]
+    def _visible(self, which: int) -> FloatArray:
+        edges = self.wiring.place[: len(self.wiring.network.edges)]
+        return self.cases.response(self.all_voltages, edges, which)
 
     def __repr__(self) -> str:
         return f"Solution(voltages={self.voltages!r})"
@@ -110,11 +106,7 @@ def solve(
     sources: Mapping[Hashable, ArrayLike],
     mismatch: ArrayLike | None = None,
 ) -> Solution:
-    """The voltage of every node, to 1e-9 V, with `sources` pinned.
-
-    Leading axes of `gates` broadcast against arrays of source voltages, to solve many at once.
-    `mismatch` gives each learning edge a shift of its threshold and a factor on its strength.
-    """
+    """`clln.solve`, for gates that are only numbers."""
     if not isinstance(network, Network):
         raise InputError(f"network is a {type(network).__name__}. Use clln.Network.from_networkx.")
     if not isinstance(sources, Mapping):
@@ -122,7 +114,9 @@ def solve(
     volts = [finite_array(f"sources[{node!r}]", value) for node, value in sources.items()]
     wiring = wire(network, tuple(map(network.index, sources)))
     gates = learning_gates(network, gates)
+    mismatch = checked_mismatch(mismatch, gates)
     shapes = [gates.shape[:-1], *(value.shape for value in volts)]
+    shapes += [] if mismatch is None else [mismatch.shape[:-2]]
     try:
         np.broadcast_shapes(*shapes)
     except ValueError:
@@ -132,31 +126,38 @@ def solve(
     return solve_wired(wiring, gates, np.stack(np.broadcast_arrays(*volts), axis=-1), mismatch)
 
 
-def solve_wired(
-    wiring: Wiring, gates: FloatArray, inputs: FloatArray, mismatch: ArrayLike | None = None
-) -> Solution:
-    """From checked gates (..., learning edge) and inputs (..., source)."""
-    errors = None if mismatch is None else finite_array("mismatch", mismatch)
-    if errors is not None and (errors.shape != (gates.shape[-1], 2) or errors[:, 1].min() < 0):
+def checked_mismatch(mismatch: ArrayLike | None, gates: FloatArray) -> FloatArray | None:
+    if mismatch is None:
+        return None
+    errors, shape = finite_array("mismatch", mismatch), (gates.shape[-1], 2)
+    sizes = zip(errors.shape[-3::-1], gates.shape[-2::-1], strict=False)
+    fits = errors.shape[-2:] == shape and all(1 in pair or pair[0] == pair[1] for pair in sizes)
+    if not fits or (errors[..., 1] < 0).any():
         raise InputError(
-            f"mismatch must have shape {(gates.shape[-1], 2)}, with factors from 0 up."
+            f"mismatch must have shape {shape}, after any axes that broadcast against those of "
+            "the gates, with factors from 0 up."
         )
+    return errors
+
+
+def solve_wired(
+    wiring: Wiring, gates: FloatArray, inputs: FloatArray, mismatch: FloatArray | None = None
+) -> Solution:
+    """From checked gates (..., learning edge), inputs (..., source) and mismatch."""
     if gates.size and inputs.size:
         wiring.network.law.check_range((gates.min(), gates.max()), (inputs.min(), inputs.max()))
-    shape, circuit = np.broadcast_shapes(gates.shape[:-1], inputs.shape[:-1]), wiring.circuit
-    if (needed := 2 * circuit.factor_bytes) > _BYTES_WORTH_CHECKING:
+    if (needed := 2 * wiring.circuit.factor_bytes) > _BYTES_WORTH_CHECKING:
         require_memory(f"Solving {wiring.network!r}", needed, memory_to_spare())
-
-    def each(values: FloatArray) -> FloatArray:
-        return np.broadcast_to(values, (*shape, values.shape[-1])).reshape(-1, values.shape[-1])
-
-    found = operating_points(
-        circuit, each(wiring.engine_gates(gates)), each(inputs), wiring.engine_mismatch(errors)
-    ).reshape(*shape, circuit.nodes)
+    of_parts = () if mismatch is None else mismatch.shape[:-2]
+    shape = np.broadcast_shapes(gates.shape[:-1], inputs.shape[:-1], of_parts)
+    cases = Cases(
+        wiring.circuit, shape, wiring.engine_gates(gates), wiring.engine_mismatch(mismatch)
+    )
+    found = cases.voltages(inputs)
     if not np.isfinite(found).all():
         case = np.argwhere(~np.isfinite(found))[0, :-1].tolist()
         raise ConvergenceError(
             f"No operating point was found{f' for case {case}' if case else ''}. "
             "Check that the gates and sources are in volts."
         )
-    return Solution(wiring, gates, errors, found)
+    return Solution(wiring, cases, found)

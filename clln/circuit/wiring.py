@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from clln.circuit.elements import Fixed, Kernel, Resistor, Response, respond
+from clln.circuit.elements import Fixed, Resistor
 from clln.circuit.network import Network
 from clln.engine.build import ensure_built
 from clln.engine.circuit import Circuit, EdgeLaw
@@ -39,7 +39,6 @@ class Wiring:
     ends: IntArray
     place: IntArray  # of each edge in this order, hidden ones included
     fixed_values: FloatArray
-    fixed_kernels: Sequence[tuple[Kernel, slice]]
 
     def engine_gates(self, gates: FloatArray) -> FloatArray:
         """From the gates of the learning edges."""
@@ -58,22 +57,6 @@ class Wiring:
         values = np.full((*of_learners.shape[:-1], len(network.edges)), np.nan)
         values[..., network.learners] = of_learners[..., : len(network.learners)]
         return values
-
-    def response(
-        self, gates: FloatArray, va: FloatArray, vb: FloatArray, mismatch: FloatArray | None
-    ) -> Response:
-        """Each edge's current and its two derivatives, with the leak."""
-        count = len(self.network.learners)
-        shift, factor = (0.0, 1.0) if mismatch is None else mismatch.T
-        parts = [
-            factor
-            * np.array(self.network.law.response(gates - shift, va[..., :count], vb[..., :count]))
-        ]
-        for kernel, span in self.fixed_kernels:
-            values = self.fixed_values[span.start - count : span.stop - count]
-            parts.append(np.array(respond(kernel, values, va[..., span], vb[..., span])))
-        current, by_a, by_b = np.concatenate(parts, axis=-1)
-        return current + LEAK * (va - vb), by_a + LEAK, by_b - LEAK
 
 
 @functools.lru_cache(maxsize=8)
@@ -101,7 +84,6 @@ def wire(
     order = np.concatenate([network.learners, *by_kernel.values()])
     laws = [EdgeLaw(*network.law.kernel(), len(network.learners))]
     laws += [EdgeLaw(*kernel, len(edges)) for kernel, edges in by_kernel.items()]
-    bounds = np.cumsum([law.count for law in laws]).tolist()
     linear = network.law.proportional and all(isinstance(p, Resistor) for p in fixed.values())
 
     driven = [supply.get(node, node) for node in sources]
@@ -121,8 +103,7 @@ def wire(
         behind=supply,
         ends=ends[order],
         place=np.argsort(order),
-        fixed_values=np.array([fixed[edge].value for edge in order[bounds[0] :].tolist()]),
-        fixed_kernels=list(zip(by_kernel, map(slice, bounds, bounds[1:]), strict=True)),
+        fixed_values=np.array([fixed[edge].value for edge in order[laws[0].count :].tolist()]),
     )
 
 

@@ -2,18 +2,18 @@
 
 import json
 from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
-from clln.circuit.network import Network
-from clln.devices import device as devices
-from clln.devices.draws import draw_parts
 from clln.errors import InputError
-from clln.learning.results import RUN
-from clln.spec import FloatArray
-from clln.store import configuration_of
+from clln.store import configuration_of, marked
 
+if TYPE_CHECKING:
+    from clln.circuit.network import Network
+
+RUN = ("task", "draw")
 _FURTHER: dict[Hashable, str] = {
     **{name: name for name in (*RUN, "epoch", "time")},
     **dict.fromkeys(["error", "loss"], "epoch"),
@@ -36,7 +36,8 @@ def as_runs(result: xr.Dataset) -> xr.Dataset:
         return variable.set_dims([*dims, *(dim for dim in variable.dims if dim not in dims)])
 
     variables = {name: restored(name, *RUN) for name in result.data_vars}
-    return xr.Dataset(variables, {name: restored(name) for name in result.coords}, result.attrs)
+    coords = {name: restored(name) for name in result.coords}
+    return marked(xr.Dataset(variables, coords, result.attrs))
 
 
 def one_run(result: xr.Dataset) -> xr.Dataset:
@@ -48,10 +49,6 @@ def traced(result: xr.Dataset, quantity: str) -> xr.DataArray:
     if f"trace_{quantity}" not in result:
         raise InputError(f"The result has no trace of its {quantity}. Train with trace=True.")
     return result[f"trace_{quantity}"]
-
-
-def device_of(result: xr.Dataset) -> devices.Device:
-    return devices.resolve(configuration_of(as_runs(result))["device"])
 
 
 def seeded_by(result: xr.Dataset) -> list[str]:
@@ -69,21 +66,14 @@ def seeded_by(result: xr.Dataset) -> list[str]:
     return [names[task] for task in tasks]
 
 
-def mismatch_of(run: xr.Dataset, network: Network) -> FloatArray | None:
-    """That of one run's free copy, drawn again from its seed. None for ideal transistors."""
-    if device_of(run).board:
-        raise InputError("This analysis does not cover a board's twin. Use device='board'.")
-    if (runs := as_runs(run)).sizes["task"] * runs.sizes["draw"] > 1:
-        raise InputError("Each run has its own mismatch. Select one, as in isel(task=0, draw=0).")
-    identity = configuration_of(run)["seed"], seeded_by(run)[0], run["draw"].item()
-    mismatch = draw_parts(device_of(run), [identity], len(network.learners)).mismatch
-    return None if mismatch is None else mismatch[0, 0]
+def check_network(result: xr.Dataset, network: "Network") -> None:
+    from clln.devices.device import resolve  # with the engine, which tables and curves do without
 
-
-def check_network(result: xr.Dataset, network: Network) -> None:
     ends = np.stack([result["first_node"].values, result["second_node"].values], axis=1)
     stored, ours = configuration_of(result)["network"], json.loads(json.dumps(network.describe()))
-    if board := device_of(result).board:  # it brought its own law and source resistances
+    if board := resolve(
+        configuration_of(result)["device"]
+    ).board:  # it brought its own law and source resistances
         board.check_law(network)
         ours["law"] = stored["law"]
         ours["source_resistance"] = stored["source_resistance"] | ours["source_resistance"]

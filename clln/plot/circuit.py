@@ -141,9 +141,8 @@ def decision_map(
     x, y = np.linspace(samples.min(axis=0) - room, samples.max(axis=0) + room, points).T
     inputs = np.tile(task.inputs.mean(axis=0), (points**2, 1))
     inputs[:, across] = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-    outputs = predict(net, task, _values("gates", gates, len(net.edges)), inputs, mismatch).reshape(
-        points, points, -1
-    )
+    _values("gates", gates, len(net.edges))
+    outputs = predict(net, task, gates, inputs, mismatch).reshape(points, points, -1)
     ax = axes_or_new(ax, (4.8, 3.8))
     if task.goal == "classes":
         field, marks = outputs.argmax(axis=-1), task.labels.argmax(axis=1)
