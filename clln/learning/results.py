@@ -10,10 +10,10 @@ import xarray as xr
 from clln.devices.device import RandomGates
 from clln.engine.course import Outcome
 from clln.learning.job import Job
+from clln.learning.stored import RUN
 from clln.spec import FloatArray
-from clln.store import provenance
+from clln.store import marked, provenance
 
-RUN = ("task", "draw")
 SPENT = ("updates", "reads", "learning_time")
 COST = ("updates_to_target", "reads_to_target", "time_to_target")
 _TRACED = {
@@ -55,7 +55,7 @@ def collect(job: Job, outcomes: Sequence[Outcome]) -> xr.Dataset:
         "seeded_by": list(job.names),
         "gates": job.start.describe() if isinstance(job.start, RandomGates) else "given",
     }
-    return xr.Dataset(variables, _coordinates(job), provenance("train", configuration))
+    return marked(xr.Dataset(variables, _coordinates(job), provenance("train", configuration)))
 
 
 def _coordinates(job: Job) -> dict[str, Any]:
