@@ -1,7 +1,8 @@
 """Simulate contrastive local learning networks, their component errors, and SDIL."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from clln.lazy import exports
 
 __version__ = "0.1.0"
 
@@ -12,10 +13,10 @@ if TYPE_CHECKING:
     from clln import plot as plot
     from clln import spice as spice
     from clln import tasks as tasks
+    from clln.analysis.electrical import solve as solve
     from clln.circuit import laws as laws
     from clln.circuit.network import Network as Network
     from clln.circuit.solution import Solution as Solution
-    from clln.circuit.solution import solve as solve
     from clln.circuit.topologies import bipartite as bipartite
     from clln.circuit.topologies import lattice as lattice
     from clln.circuit.topologies import layered as layered
@@ -35,48 +36,20 @@ if TYPE_CHECKING:
     from clln.store import load as load
     from clln.store import save as save
 
-# Imported on first use, so that `clln --help` does not wait for Numba.
-_MODULES = {
-    "analysis": "analysis",
-    "board": "board",
-    "clamps": "learning.clamps",
-    "corrections": "learning.corrections",
-    "ladder": "ladder",
-    "laws": "circuit.laws",
-    "plot": "plot",
-    "spice": "spice",
-    "tasks": "tasks",
-}
-_NAMES = {
-    "CllnError": "errors",
-    "ConvergenceError": "errors",
-    "Device": "devices.device",
-    "Experiment": "learning.experiment",
-    "InputError": "errors",
-    "Network": "circuit.network",
-    "RandomGates": "devices.device",
-    "Solution": "circuit.solution",
-    "StoreError": "errors",
-    "Trace": "learning.trace",
-    "bipartite": "circuit.topologies",
-    "lattice": "circuit.topologies",
-    "layered": "circuit.topologies",
-    "load": "store",
-    "random_network": "circuit.topologies",
-    "resume": "learning.resume",
-    "save": "store",
-    "solve": "circuit.solution",
-    "train": "learning.training",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return importlib.import_module(f"clln.{_MODULES[name]}")
-    if name in _NAMES:
-        return getattr(importlib.import_module(f"clln.{_NAMES[name]}"), name)
-    raise AttributeError(f"module 'clln' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted([*_MODULES, *_NAMES])
+__getattr__, __dir__, __all__ = exports(
+    __name__,
+    {
+        "analysis.electrical": "solve",
+        "circuit.network": "Network",
+        "circuit.solution": "Solution",
+        "circuit.topologies": "bipartite lattice layered random_network",
+        "devices.device": "Device RandomGates",
+        "errors": "CllnError ConvergenceError InputError StoreError",
+        "learning.experiment": "Experiment",
+        "learning.resume": "resume",
+        "learning.trace": "Trace",
+        "learning.training": "train",
+        "store": "load save",
+    },
+    "analysis board circuit.laws ladder learning.clamps learning.corrections plot spice tasks",
+)
