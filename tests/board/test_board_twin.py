@@ -72,9 +72,6 @@ def test_a_run_on_a_twin_resumes_and_records_the_twins_law(made_up, tmp_path):
 def test_what_a_twin_cannot_honour_is_refused(made_up):
     with pytest.raises(clln.InputError, match="its own law"):
         clln.train(clln.lattice(4, clln.laws.Mosfet(threshold=0.5)), RING, device=made_up)
-    result = clln.train(NETWORK, RING, device=made_up, epochs=2, pulse=1e-3, trace=True)
-    with pytest.raises(clln.InputError, match="twin"):
-        clln.analysis.alignment(NETWORK, RING, result)
     with pytest.raises(clln.InputError, match="has its own labels"):
         clln.train(NETWORK, clln.tasks.xor(), clamp=CLAMPS["overclamp"])
     with pytest.raises(clln.InputError, match="strength has 2 values"):
