@@ -46,9 +46,11 @@ def _arranged(nodes: int, edges: IntArray, grid: tuple[int, int] | None) -> Floa
 
     graph = nx.empty_graph(nodes)
     graph.add_edges_from(edges.tolist())
-    few = nodes <= _MOST_FOR_SPRINGS
-    found = nx.spring_layout(graph, seed=0, iterations=200) if few else nx.spectral_layout(graph)
-    return np.array([found[node] for node in range(nodes)])
+    if nodes <= _MOST_FOR_SPRINGS:
+        rounds = min(200, 50 * _MOST_FOR_SPRINGS // nodes)
+        return np.array(list(nx.spring_layout(graph, seed=0, iterations=rounds).values()))
+    # By rank, since a few loosely tied nodes would leave all the others in one spot.
+    return np.array(list(nx.spectral_layout(graph).values())).argsort(0).argsort(0) / nodes
 
 
 def _wrapping(positions: FloatArray, segments: FloatArray) -> tuple[NDArray[np.bool], FloatArray]:
@@ -63,12 +65,10 @@ def _fanned(segments: FloatArray) -> FloatArray:
     """Parallel edges side by side."""
     middles = segments.sum(axis=1) + 1e3 * abs(segments[:, 1] - segments[:, 0])
     _, bundle, counts = np.unique(middles.round(6), axis=0, return_inverse=True, return_counts=True)
-    for number in np.flatnonzero(counts > 1):
-        members = np.flatnonzero(bundle == number)
-        along = segments[members[0], 1] - segments[members[0], 0]
-        shifts = 0.08 * (np.arange(len(members)) - (len(members) - 1) / 2)
-        segments[members] += shifts[:, None, None] * [-along[1], along[0]]
-    return segments
+    order, firsts = np.argsort(bundle, kind="stable"), np.cumsum(counts) - counts
+    shifts = 0.08 * (np.argsort(order) - (firsts + (counts - 1) / 2)[bundle])
+    along = np.diff(segments[order[firsts[bundle]]], axis=1)
+    return segments + shifts[:, None, None] * along[..., ::-1] * [-1, 1]
 
 
 def as_html(drawing: Drawing, names: Sequence[Hashable], fixed: set[int], caption: str) -> str:

@@ -42,10 +42,13 @@ def animation(
     ax: Axes | None = None,
 ) -> FuncAnimation:
     """A frame for each traced time. `.save("training.gif")` or `.to_jshtml()` plays it."""
-    run, ax = one_run(result), axes_or_new(ax, (5.2, 4.2))
+    run, ours, ax = one_run(result), ax is None, axes_or_new(ax, (5.2, 4.2))
     first = len(ax.collections)
     _frame(net, run, quantity, 0, task, ax)
     values = traced(run, quantity).values[:, net.drawing.owners]
+    if ours and isinstance(figure := ax.figure, Figure):  # lay it out once, and not for each frame
+        figure.draw_without_rendering()
+        figure.set_layout_engine(None)
 
     def draw(index: int) -> Any:
         ax.collections[first].set_array(values[index])

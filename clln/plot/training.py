@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from clln.errors import InputError, remedy_for
-from clln.learning.stored import as_runs, device_of, one_run, traced
+from clln.learning.stored import as_runs, one_run, traced
 from clln.plot.canvas import Page, axes_or_new, tidy
 from clln.spec import FloatArray
+from clln.store import configuration_of
 
 _CURVES = {"error": ("Error (%)", 100.0), "loss": ("Loss (mV²)", 1e6)}
 _RATES = {
@@ -75,13 +77,16 @@ def gate_traces(
     run, ax = one_run(result), axes_or_new(ax)
     gates, epochs = traced(run, "gates").values, run["trace_epoch"].values
     some = gates[:, :: -(-gates.shape[1] // _MOST_LINES)]
-    ax.plot(epochs, some, color="#0072B2" if edges is None else "0.8", linewidth=0.7, alpha=0.6)
+    paths = list(np.stack(np.broadcast_arrays(epochs, some.T), axis=-1))
+    colour = "#0072B2" if edges is None else "0.8"
+    ax.add_collection(LineCollection(paths, colors=colour, linewidths=0.7, alpha=0.6))
+    ax.autoscale_view()
     if edges is not None:
         for edge in _edges(edges, gates.shape[1]):
             ax.plot(epochs, gates[:, edge], linewidth=2, label=f"edge {edge}")
         ax.legend(frameon=False)
-    device = device_of(run)
-    for rail in (device.lowest_gate, device.highest_gate):
+    device = configuration_of(run)["device"]
+    for rail in (device["lowest_gate"], device["highest_gate"]):
         if (abs(gates - rail) < 0.05).any():
             ax.axhline(rail, color="0.3", linestyle=":", linewidth=0.8)
     _epoch_axis(ax, epochs)
