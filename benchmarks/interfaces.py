@@ -323,6 +323,8 @@ def processes():
     yield "first train", python("-c", train), *beside("numba, scipy.sparse, xarray")
     drawing = beside("numba, scipy.sparse, xarray, matplotlib.figure")
     yield "clln train ring", python("-m", "clln", "train", "ring"), *drawing
+    brief = "-m", "clln", "ladder", "--sizes=4", "--epochs=1", "--out"
+    yield "clln ladder, one epoch", lambda: python(*brief, f"{next(NUMBERS)}")(), *drawing
     yield (
         "clln report",
         python("-m", "clln", "report", "report"),

@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 
 import clln
-from clln import ladder
+from clln import ladder, statistics
 from clln.spec import built_in
 from clln.statistics import interval, resampled_means
 
@@ -230,3 +230,19 @@ def test_a_count_that_fails_between_two_that_pass_sets_the_limit():
     assert ladder.tolerance_table(found)["limit"].item() == pytest.approx(5 + passes.argmin())
     with pytest.raises(clln.InputError, match=r"device\.read_noise"):
         ladder.Search(parameter="read_noise")
+
+
+def test_intervals_are_percentiles_of_what_is_defined():
+    resampled = np.random.default_rng(0).normal(size=(3, 2001))
+    resampled[1, 5::3], resampled[2] = np.inf, np.nan
+    expected = [np.percentile(row[np.isfinite(row)][1:], [2.5, 97.5]) for row in resampled[:2]]
+    found = statistics.intervals(resampled)
+    assert found[:2, 1:] == pytest.approx(np.array(expected))
+    assert np.isnan(found[2]).all()
+
+
+def test_one_run_has_no_interval():
+    one = {"sizes": [4], "radii": [0.46], "rotations": [0], "draws": 1, "epochs": 2}
+    table = clln.ladder.summary(clln.ladder.run(clln.ladder.Protocol(**one)))
+    assert table["final_error"].notna().all()
+    assert table[["final_error_low", "final_error_high"]].isna().all(axis=None)

@@ -8,7 +8,17 @@ import numpy as np
 from pydantic import Field
 
 from clln.errors import InputError
-from clln.spec import FloatArray, IntArray, Positive, Real, Whole, beside_file, checked, choose, finite_array
+from clln.spec import (
+    FloatArray,
+    IntArray,
+    Positive,
+    Real,
+    Whole,
+    beside_file,
+    checked,
+    choose,
+    finite_array,
+)
 from clln.spreadsheet import Sheet
 from clln.tasks import builders, examples, published
 from clln.tasks.task import Task, split_order
