@@ -46,6 +46,10 @@ def seconds(call):
     return time.perf_counter() - began
 
 
+def counted(count, thing):
+    return f"{count:,} {thing}{'s' * (count > 1)}"
+
+
 def regression(network, samples, sources=4):
     inputs = RANDOM.uniform(0, 0.45, (samples, sources))
     return clln.tasks.regression(
@@ -121,7 +125,7 @@ def circuits():
             regression(network, samples, sources),
             RANDOM.uniform(2, 4, len(network.edges)),
         )
-        yield from circuit(f"{name}, {samples:,} samples", network, task, gates)
+        yield from circuit(f"{name}, {counted(samples, 'sample')}", network, task, gates)
     lattice = clln.lattice(32, "linear")
     laplacian = nx.laplacian_matrix(nx.Graph(lattice.edges.tolist())).tocsc()[1:, 1:] * 1.0
     yield (
@@ -169,7 +173,7 @@ def results():
 
 
 def result_of(network, draws):
-    case = f"{len(network.edges):,} edges, {draws:,} runs"
+    case = f"{len(network.edges):,} edges, {counted(draws, 'run')}"
     device = clln.Device.load("nominal").replace(threshold_spread=5e-3)
     trace = clln.Trace(points=10)
     result = clln.train(network, RING, device=device, draws=draws, epochs=20, trace=trace)

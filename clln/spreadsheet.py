@@ -2,6 +2,7 @@
 
 import csv
 import difflib
+import functools
 import itertools
 import math
 import re
@@ -28,6 +29,7 @@ _EMPTY = "is missing. Fill it in, or remove the row"
 _THOUSANDS = re.compile(r"[+−-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
+@functools.lru_cache(maxsize=4096)  # a graph repeats its names at every edge
 def column_key(name: str) -> str:
     return _GAP.sub("_", name.strip().casefold())
 

@@ -39,11 +39,12 @@ def from_graph(graph: Any) -> dict[str, Any]:
     edges: list[tuple[int, int]] = []
     fixed = {}
     for (first, second), data in zip(graph.edges(), edge_data, strict=True):
-        place, given = f"Edge {first!r} - {second!r}", _given(graph, "edge_default", data)
-        if part := _part(place, given):
-            fixed[len(edges)] = part
-        if isinstance(part, Diode) and ("anode" in given or not graph.is_directed()):
-            first, second = _from_anode(place, first, second, given.get("anode"))
+        if data or graph.graph.get("edge_default"):
+            place, given = f"Edge {first!r} - {second!r}", _given(graph, "edge_default", data)
+            if part := _part(place, given):
+                fixed[len(edges)] = part
+            if isinstance(part, Diode) and ("anode" in given or not graph.is_directed()):
+                first, second = _from_anode(place, first, second, given.get("anode"))
         edges.append((index[first], index[second]))
     nodes = [_given(graph, "node_default", data) for data in graph.nodes.values()]
     positions = [node.get("pos", (node.get("x"), node.get("y"))) for node in nodes]
