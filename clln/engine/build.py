@@ -3,7 +3,7 @@
 import contextlib
 import functools
 
-from clln.engine import circuit, corrections, laws, loop, probe
+from clln.engine import adjoint, corrections, laws, loop, points, probe
 from clln.engine.compiler import cache_folder
 from clln.engine.stage import compile_stage
 from clln.engine.sweep import compile_sweep
@@ -15,7 +15,9 @@ def ensure_built() -> None:
     if marker.exists():
         return
     entries = [
-        circuit.solve_points,
+        points.settle_points,
+        points.measure_points,
+        adjoint.differentiate,
         loop.advance,
         probe.evaluate,
         *map(compile_sweep, laws.BUILT_IN),

@@ -1,4 +1,4 @@
-"""A circuit as the engine takes it, and its operating points."""
+"""A circuit as the engine takes it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,13 +6,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from clln.engine.compiler import Entry
 from clln.engine.elimination import work_rows
 from clln.engine.factor import Factor, Work
-from clln.engine.lanes import LANES
 from clln.engine.laws import Formula
-from clln.engine.memory import ROW_BYTES, FloatArray, IntArray, Rows, Struct, to_rows, zero_rows
-from clln.engine.newton import Copy, settle
+from clln.engine.memory import ROW_BYTES, FloatArray, IntArray, to_rows, zero_rows
+from clln.engine.newton import Copy
 from clln.engine.pattern import Layout
 from clln.engine.sweep import Edges, Family, compile_sweep
 
@@ -92,38 +90,3 @@ class Circuit:
             changes=zero_rows(self.nodes // 2 + 1),
             checkpoint=zero_rows(self.nodes),
         )
-
-
-class _Points(Struct):
-    copy: Copy
-    unknowns: int
-    voltages: Rows
-
-
-@Entry
-def solve_points(points: _Points) -> None:
-    copy, voltages = points.copy, points.voltages
-    zero = 0 * voltages[points.unknowns]
-    failed = settle(copy, voltages, points.unknowns, copy.factors[0], zero, zero == 0)
-    for node in range(copy.node_count):
-        voltages[node] = np.where(failed, np.nan, voltages[node])
-
-
-def operating_points(
-    circuit: Circuit, gates: FloatArray, inputs: FloatArray, mismatch: FloatArray | None = None
-) -> FloatArray:
-    """Voltages (run, node) for gates (run, edge), inputs (run, source) and one mismatch (edge, 2).
-    They are NaN where a run failed."""
-    layout = circuit.layout
-    copy = circuit.copy(zero_rows(circuit.edges), None if mismatch is None else mismatch[None], 1)
-    points = _Points(copy=copy, unknowns=layout.unknowns, voltages=zero_rows(circuit.nodes))
-    voltages = np.empty((len(gates), circuit.nodes))
-    for first in range(0, len(gates), LANES):
-        group = slice(first, first + LANES)
-        copy.edges.gates[:] = to_rows(gates[group])
-        copy.factors[0].reference[:] = 0
-        points.voltages[: layout.unknowns] = -np.inf  # the lowest source: every channel is open
-        points.voltages[layout.unknowns :] = to_rows(inputs[group])
-        solve_points(points)
-        voltages[group] = points.voltages[layout.position, : len(gates[group])].T
-    return voltages

@@ -127,3 +127,17 @@ def change_at(pattern: Pattern, factor: Factor, own: Lanes, changes: HalfRows, n
     """One step of back substitution, once the later `changes` are known."""
     change = changes[node] = _add_upper(pattern, narrow(own), factor.upper, changes, node)
     return widen(change)
+
+
+@inline
+def add_transposed_solution(pattern: Pattern, factor: Factor, given: Rows, found: Rows) -> None:
+    """The steps of a solve, each mirrored, from the last to the first. `given` is spoilt."""
+    for node in range(pattern.columns):
+        own = given[node]
+        for entry in range(pattern.starts[node], pattern.starts[node + 1]):
+            given[pattern.rows[entry]] += widen(factor.upper[entry]) * own
+    for node in range(pattern.columns - 1, -1, -1):
+        change = given[node] * factor.inverse_pivots[node]
+        found[node] += change
+        for entry in range(pattern.row_starts[node], pattern.row_starts[node + 1]):
+            given[pattern.row_columns[entry]] += widen(factor.lower[entry]) * change
