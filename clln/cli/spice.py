@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from clln.cli.console import Json, Workers, numbered, print_table, progress, say
-from clln.errors import ExistsError, InputError
+from clln.errors import InputError
 
 if TYPE_CHECKING:
     from clln.spice.verification import DesignReport, Report
@@ -43,7 +43,7 @@ def verify(
     from clln.plot.canvas import write_figure
     from clln.plot.spice import spice_figure
     from clln.spice.extraction import as_toml
-    from clln.store import writable_folder, write_whole
+    from clln.store import exists_error, writable_folder, write_whole
 
     given = designs or ["plain", "autozero"]
     chosen = {Path(name).stem: spice.Design.load(name) for name in given}
@@ -52,9 +52,7 @@ def verify(
     folder = out or _unused(Path("results/spice"))
     for name in (_FIGURE, _CHECKS, *(f"{design}.toml" for design in chosen)):
         if (folder / name).exists():
-            raise ExistsError(
-                f"{folder / name} exists, and results are never overwritten. Choose another --out."
-            )
+            raise exists_error(folder / name)
     writable_folder(folder)
     with progress("ngspice") as tell:
         report = spice.verify(
@@ -84,7 +82,7 @@ def export(
     network: Annotated[
         str | None, typer.Option(help="A lattice's side, or a CSV or GraphML file.")
     ] = None,
-    law: Annotated[str | None, typer.Option(help="linear, mosfet or ekv.")] = None,
+    law: Annotated[str | None, typer.Option(help="linear, mosfet, ekv or soft.")] = None,
     source: Annotated[
         list[str] | None, typer.Option(metavar="NODE=VOLTS", help="Drive a node. Repeat it.")
     ] = None,
@@ -99,12 +97,11 @@ def export(
     out: Annotated[Path | None, typer.Option(help="A new file. Printed by default.")] = None,
 ) -> None:
     """Write a network with its gates, device draw and inputs as a netlist for plain ngspice."""
-    from clln.spice.netlist import export as netlist
     from clln.spice.runs import Run
     from clln.store import writable_folder, write_whole
 
     run = Run.of(task, network, law).with_gates(gates, draw).with_device(device, seed)
-    text = netlist(run.network, run.gates, run.sources(sample, source or []), run.mismatch)
+    text = run.netlist(sample, source or [])
     if out is None:
         print(text, end="")
     else:

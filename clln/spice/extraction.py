@@ -1,12 +1,12 @@
 """From a sampler's waveforms to the behavioural parameters that the engine takes."""
 
-import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import tomlkit
 from scipy.optimize import least_squares
 
 from clln.engine.corrections import Seen
@@ -130,8 +130,6 @@ def summarise(samplers: Sequence[Sampler]) -> Sampler:
 def as_toml(sampler: Sampler) -> str:
     """A file that `clln.train` and ladders accept."""
     ideal = Sampler()
-    lines = [
-        f"{name} = {json.dumps(value)}" for name, value in sampler if value != getattr(ideal, name)
-    ]
+    fields = {name: value for name, value in sampler if value != getattr(ideal, name)}
     note = "# Extracted from ngspice by `clln spice verify`. SI units; see docs/sampler.md."
-    return "\n".join([note, *lines, ""])
+    return f"{note}\n{tomlkit.dumps(fields)}"

@@ -12,13 +12,15 @@ from clln import __version__
 from clln.circuit import laws
 from clln.circuit.network import Network
 from clln.circuit.solution import learning_gates
-from clln.circuit.wiring import LEAK, wire
+from clln.circuit.wiring import LEAK, _check_terminals
 from clln.errors import InputError
 from clln.spec import FloatArray, finite_array
 from clln.spice.ngspice import TIME_LIMIT, simulate
 
 _THERMAL_VOLTAGE = 1.38064852e-23 * 300.15 / 1.6021766208e-19  # with ngspice's constants
 _LONGEST_NAME = 40
+_EKV_KNEE = "max(z,0)+ln(1+exp(-abs(z)))"
+_SOFT_KNEE = "max(z-1,0)+max(min(z+15,16)/16,0)**16"
 # A node behind cut-off edges hangs on the leak alone, so gmin must be far below it.
 OPTIONS = ".options reltol=1e-7 vntol=1e-10 abstol=1e-15 gmin=1e-20 pivtol=1e-22 temp=27 tnom=27"
 
@@ -44,7 +46,7 @@ def export(
     if not isinstance(sources, Mapping):
         raise InputError("sources must map nodes to volts, such as {0: 0.4, 5: 0.0}.")
     driven = [network.index(node) for node in sources]
-    wire(network, tuple(driven))  # refuses floating nodes, as the solver does
+    _check_terminals(network, driven, ())
     volts, gate_volts = finite_array("sources", [*sources.values()]), learning_gates(network, gates)
     if volts.ndim != 1 or gate_volts.ndim != 1:
         raise InputError("A netlist holds one case. Give one voltage for each gate and source.")
@@ -101,16 +103,17 @@ def model_lines(network: Network) -> Iterator[str]:
     elif isinstance(law, laws.Linear):
         current = f"{law.strength!r}*max(vg-({law.threshold!r}),0)*(va-vb)"
         yield f".func channel(vg,va,vb) {{{current}}}"
-    elif isinstance(law, laws.Ekv):
+    elif isinstance(law, laws.Ekv | laws.Soft):
         width, factor = 2 * law.softness, law.slope_factor
         drive = f"(vg-({law.threshold!r})-{factor!r}*vx)/{width!r}"
         scale = law.strength / (2 * factor) * width**2
-        yield ".func soft(z) {max(z,0)+ln(1+exp(-abs(z)))}"
-        yield f".func over(vg,vx) {{soft({drive})}}"
+        yield f".func knee(z) {{{_EKV_KNEE if isinstance(law, laws.Ekv) else _SOFT_KNEE}}}"
+        yield f".func over(vg,vx) {{knee({drive})}}"
         yield f".func channel(vg,va,vb) {{{scale!r}*(over(vg,vb)**2-over(vg,va)**2)}}"
     else:
         raise InputError(
-            f"A {type(law).__name__} law has no SPICE form. Export a linear, mosfet or ekv network."
+            f"A {type(law).__name__} law has no SPICE form. Export a linear, mosfet, ekv or soft "
+            "network."
         )
 
 

@@ -1,18 +1,24 @@
 """One run's circuit, from what `clln spice export` is told."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
+
 from clln import store
+from clln.circuit.elements import Resistor
 from clln.circuit.network import Network
 from clln.circuit.topologies import lattice
+from clln.circuit.wiring import JUMPER, wire
 from clln.devices import device as devices
 from clln.devices.draws import draw_parts
+from clln.devices.mount import mount
 from clln.errors import InputError, listed
 from clln.learning.experiment import Experiment
 from clln.learning.stored import as_runs, check_network, seeded_by
 from clln.spec import FloatArray
+from clln.spice.netlist import export
 from clln.tasks.task import Task
 
 
@@ -73,15 +79,27 @@ class Run:
         chosen = devices.resolve(device or self.device)
         return replace(self, device=chosen, seed=self.seed if seed is None else seed)
 
-    @property
-    def mismatch(self) -> FloatArray | None:
-        """Of the free copy."""
-        identity = (self.seed, self.name, self.draw)
-        drawn = draw_parts(self.device, [identity], len(self.network.learners)).mismatch
-        return None if drawn is None else drawn[0, 0]
+    def netlist(self, sample: int, settings: Sequence[str]) -> str:
+        """Of the free copy, under a sample's inputs and then each `NODE=VOLTS`."""
+        network, volts = self.network, self._sources(sample, settings)
+        runs, count = [(self.seed, self.name, self.draw)], len(network.learners)
+        parts, gates = draw_parts(self.device, runs, count), self.gates
+        outputs = self.task.terminals(network)[1] if self.task else np.zeros((0, 2), dtype=int)
+        if twin := mount(self.device, network, list(volts), outputs):
+            wiring = wire(twin.network, tuple(volts))
+            parts = replace(parts, mismatch=wiring.engine_mismatch(parts.mismatch))
+            parts = twin.fitted(parts, wiring, twin.errors(runs, feedback=True))
+            volts = dict(zip(volts, np.add([*volts.values()], twin.source_offset), strict=True))
+            network = twin.network
+            for ends in twin.setup.jumpers:
+                first, second = (network.nodes[node] for node in ends)
+                network = network.with_edge(first, second, Resistor(resistance=JUMPER))
+            gates = np.pad(gates, (0, len(twin.setup.jumpers))) if np.ndim(gates) else gates
+        sources = {network.nodes[node]: value for node, value in volts.items()}
+        mismatch = None if parts.mismatch is None else parts.mismatch[0, 0, :count]
+        return export(network, gates, sources, mismatch)
 
-    def sources(self, sample: int, settings: Sequence[str]) -> dict[Hashable, float]:
-        """A sample's inputs, and then each `NODE=VOLTS`."""
+    def _sources(self, sample: int, settings: Sequence[str]) -> dict[int, float]:
         volts: dict[int, float] = {}
         if self.task is not None:
             if sample >= (count := len(self.task.inputs)):
@@ -97,4 +115,4 @@ class Run:
                     f"--source {setting!r} is not valid. Write NODE=VOLTS, as in 5=0.4."
                 ) from None
             volts[self.network.index(node.strip())] = value
-        return {self.network.nodes[node]: value for node, value in volts.items()}
+        return volts

@@ -11,7 +11,7 @@ import numpy as np
 from clln.learning.corrections import Sampler
 from clln.learning.pool import Progress
 from clln.resources import worker_count
-from clln.spec import Positive, Spec
+from clln.spec import Positive, checked
 from clln.spice import closed_loop, operating_points
 from clln.spice.closed_loop import Trajectories
 from clln.spice.design import Design
@@ -111,21 +111,21 @@ class Report:
         }
 
 
-class _Limits(Spec):
-    time_limit: Positive
+@checked
+def _seconds(time_limit: Positive) -> float:
+    return time_limit
 
 
 def verify(
     designs: Mapping[str, Design],
     *,
-    sizes: Sequence[int] = operating_points.SIZES,
     seed: int = 0,
     workers: int | None = None,
     time_limit: float = TIME_LIMIT,
     progress: Progress | None = None,
 ) -> Report:
     """Measure each design and check the engine against it. `time_limit` is for one ngspice run."""
-    limit = _Limits(time_limit=time_limit).time_limit
+    limit = _seconds(time_limit)
     learn = functools.partial(closed_loop.learn, seed=seed, time_limit=limit)
     jobs: dict[Any, list[Callable[[], Any]]] = {
         name: [functools.partial(measure, design, case, limit) for case in cases_of(design, seed)]
@@ -135,7 +135,7 @@ def verify(
     jobs[None] = [
         functools.partial(operating_points.compare, law, size, seed, limit)
         for law in operating_points.LAWS
-        for size in sizes
+        for size in operating_points.SIZES
     ] + [learn]
     queue = [(name, job) for name, group in jobs.items() for job in group]
     found: dict[Any, list[Any]] = {name: [] for name in jobs}

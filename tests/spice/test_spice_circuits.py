@@ -9,7 +9,16 @@ from typer.testing import CliRunner
 import clln
 from clln.cli import app
 from clln.learning.corrections import Sampler
-from clln.spice import Design, Waveform, bench, closed_loop, extract, random_waveform, respond
+from clln.spice import (
+    Design,
+    Waveform,
+    bench,
+    closed_loop,
+    extract,
+    operating_points,
+    random_waveform,
+    respond,
+)
 from clln.spice.extraction import STIMULUS
 from clln.spice.measurements import Case, measure
 
@@ -38,6 +47,15 @@ def test_every_check_passes(verified):
     assert [check for check in figures["checks"] if not check["passed"]] == []
     assert (done.exit_code, done.stdout.split()[-1], len(figures["checks"])) == (0, "PASS", 18)
     assert (folder / "verify.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_operating_points_reach_every_region_at_every_ladder_size(verified):
+    points = verified[2]["operating_points"]
+    assert sorted(point["edges"] for point in points) == sorted(3 * [32, 128, 288, 512, 1152, 2048])
+    for point in points:
+        assert point["difference"] < 1e-8
+        assert point["cut_off"] > 0
+        assert point["saturated"] > 0 or point["law"] == "linear"
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -89,7 +107,8 @@ def test_the_clocks_never_overlap(ngspice):
     assert np.minimum(vectors["v(sample)"], vectors["v(hold)"]).max() == pytest.approx(-5)
 
 
-def test_a_nonlinear_circuit_fails_the_model_and_gets_no_file(ngspice, tmp_path):
+def test_a_nonlinear_circuit_fails_the_model_and_gets_no_file(ngspice, tmp_path, monkeypatch):
+    monkeypatch.setattr(operating_points, "SIZES", [4])
     leak = "Chold stored 0 {capacitance*capacitor}\nBleak stored 0 i=10m*v(stored)*abs(v(stored))"
     circuit = broken("plain", "Chold stored 0 {capacitance*capacitor}", leak).circuit
     (tmp_path / "leaky.cir").write_text(circuit.replace("{10k*resistor_2}", "5k"))

@@ -27,6 +27,20 @@ def test_a_trained_draw_gives_its_stored_output(ngspice, tmp_path):
     np.testing.assert_allclose(output, result["outputs"][0, 2, 1], rtol=0, atol=1e-8)
 
 
+@pytest.mark.parametrize("size", [4, 8], ids=["its own network", "another"])
+def test_a_twin_brings_its_law_transistors_sources_and_jumpers(ngspice, tmp_path, size):
+    network, task = clln.lattice(size), clln.tasks.ring()
+    device = clln.Device.load("twin").replace(threshold_spread=0.02)
+    trace = clln.Trace(at=[40], keep=["voltages"])
+    result = clln.train(network, task, device=device, epochs=40, pulse=4e-4, draws=2, trace=trace)
+    clln.save(result, tmp_path / "run.h5")
+    arguments = ["--network", size, "--gates", tmp_path / "run.h5", "--draw", 1, "--sample", 3]
+    vectors = simulate(export("ring", *arguments).stdout)
+    theirs = [vectors[f"v(n_{node})"][0] for node in network.nodes]
+    ours = result["trace_voltages"].isel(task=0, draw=1, time=0).sel(trace_sample=3)
+    np.testing.assert_allclose(theirs, ours, rtol=0, atol=1e-8)
+
+
 def test_a_network_file_with_sources(ngspice, tmp_path):
     (tmp_path / "net.csv").write_text("source,target\nIn,mid\nmid,GND\n")
     arguments = ["--network", tmp_path / "net.csv", "--law", "linear", "--out", tmp_path / "a.cir"]

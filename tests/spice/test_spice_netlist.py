@@ -25,15 +25,6 @@ def agree(network, gates, sources, mismatch=None):
     np.testing.assert_allclose(theirs, ours, rtol=0, atol=1e-8)
 
 
-@pytest.mark.parametrize("size", operating_points.SIZES)
-@pytest.mark.parametrize("law", operating_points.LAWS)
-def test_every_ladder_size(ngspice, law, size):
-    found = operating_points.compare(law, size)
-    assert found.difference < 1e-8
-    assert found.cut_off > 0
-    assert found.saturated > 0 or law == "linear"
-
-
 def test_the_comparison_fails_on_a_broken_netlist(ngspice, monkeypatch):
     monkeypatch.setattr(netlist, "LEAK", 2e-9)
     assert operating_points.compare("mosfet", 4).difference > 1e-8
@@ -50,7 +41,7 @@ def test_a_card_as_ngspice_itself_reads_it(ngspice):
     np.testing.assert_allclose(theirs, clln.solve(network, gates, sources).voltages, atol=1e-8)
 
 
-@pytest.mark.parametrize("law", ["linear", "mosfet", "ekv"])
+@pytest.mark.parametrize("law", ["linear", "mosfet", "ekv", "soft"])
 def test_fixed_parts_source_resistance_and_mismatch(ngspice, law):
     fixed = {3: laws.Resistor(resistance=330), 0: laws.Diode(ideality=1.1, thermal_voltage=0.025)}
     network = clln.lattice(4, law).replace(fixed=fixed).with_source_resistance({0: 47.0})
