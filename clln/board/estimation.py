@@ -1,21 +1,25 @@
 """Named parameters with Gaussian priors, and robust least squares over them."""
 
-from collections.abc import Callable, Iterable, Mapping
+import contextlib
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from clln.errors import ConvergenceError
+from clln.learning.pool import Progress
 from clln.spec import FloatArray
 
 Values: TypeAlias = dict[str, FloatArray]
 Priors: TypeAlias = dict[str, tuple[ArrayLike, float]]  # mean and width
-# Misses (row,) and their derivatives (row, parameter), if asked for, in units of a typical miss.
-Block: TypeAlias = tuple[FloatArray, FloatArray | None]
-Model: TypeAlias = Callable[[Values, bool], Iterable[Block]]
 _CAUCHY = 2.4  # typical misses at which a residual's weight halves
+_DAMPINGS = (0.0, 1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 8192.0)
+_PACE = 0.88  # of the expected work, left after each iteration: some fifteen are usual
+# A smaller gain ends the search: a share of the cost, or what one standard deviation is worth.
+_SETTLED, _CHANCE = 2e-3, 1.0
 
 
 class Parameters:
@@ -34,6 +38,33 @@ class Parameters:
     def named(self, vector: FloatArray) -> Values:
         return {name: vector[span] for name, span in self.columns.items()}
 
+    def values_at(self, place: FloatArray) -> Values:
+        return self.named(self.mean + self.width * place)
+
+    def place_of(self, values: Mapping[str, float]) -> FloatArray:
+        """With the others at their means."""
+        vector = self.mean.copy()
+        for name, value in values.items():
+            vector[self.columns[name]] = value
+        return (vector - self.mean) / self.width
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """Misses are in units of a typical one, and come in blocks that count as independent. Those
+    within a block may be correlated, and the errors allow for that."""
+
+    misses: Callable[[Sequence[Values]], list[FloatArray]]  # (candidate, row); NaN if one fails
+    slopes: Callable[[Values], Iterable[FloatArray]]  # (row, parameter)
+    at_once: int = 1  # candidates that cost as much as one
+    redundancy: float = 1.0  # misses that count as one against the prior
+
+
+class _Point(NamedTuple):
+    place: FloatArray
+    cost: float
+    misses: list[FloatArray]
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -45,58 +76,60 @@ class Estimate:
 def estimate(
     parameters: Parameters,
     model: Model,
-    iterations: int,
-    redundancy: float = 1.0,
-    tick: Callable[[], None] = lambda: None,
-    starts: Iterable[Mapping[str, float]] = ({},),
+    progress: Progress,
+    starts: Sequence[Mapping[str, float]] = ({},),
 ) -> Estimate:
-    """Levenberg and Marquardt's method with Cauchy's loss. The model's blocks are the units that
-    count as independent: misses within one may be correlated, and the errors allow for that.
-    Against the prior, `redundancy` misses count as one. The search begins at the best of
-    `starts`, each of which overrides some of the prior's means."""
-    width, identity = parameters.width, np.eye(len(parameters))
+    """Levenberg and Marquardt's method with Cauchy's loss, from the best of `starts`, each of which
+    overrides some of the prior's means.
 
-    def cost(point: FloatArray) -> float:
-        try:
-            blocks = list(model(parameters.named(parameters.mean + width * point), False))
-        except ConvergenceError:
-            return np.inf
-        total = sum(np.log1p((misses / _CAUCHY) ** 2).sum() for misses, _ in blocks)
-        return float(_CAUCHY**2 * total / redundancy + point @ point)
+    SciPy's needs the whole Jacobian at once, and tries one point at a time."""
+    identity = np.eye(len(parameters))
 
-    def point_of(start: Mapping[str, float]) -> FloatArray:
-        vector = parameters.mean.copy()
-        for name, value in start.items():
-            vector[parameters.columns[name]] = value
-        return (vector - parameters.mean) / width
+    def best_of(points: Sequence[FloatArray]) -> _Point:
+        blocks = model.misses([parameters.values_at(point) for point in points])
+        losses = sum(np.log1p((misses / _CAUCHY) ** 2).sum(axis=1) for misses in blocks)
+        costs = _CAUCHY**2 * losses / model.redundancy + np.square(points).sum(axis=1)
+        if np.isnan(costs).all():
+            raise ConvergenceError("The fit's replays did not converge. Check the gates' units.")
+        best = int(np.nanargmin(costs))
+        return _Point(points[best], costs[best], [misses[best] for misses in blocks])
 
-    lowest, at = min(((cost(x), x) for x in map(point_of, starts)), key=lambda pair: pair[0])
-    damping = 1.0
-    for _ in range(iterations):
+    def normal_equations(at: _Point) -> tuple[FloatArray, FloatArray]:
+        """The curvature, and each block's share of the gradient."""
         curvature, pulls = identity.copy(), []
-        for misses, slopes in model(parameters.named(parameters.mean + width * at), True):
-            assert slopes is not None
-            root = 1 / np.sqrt(redundancy * (1 + (misses / _CAUCHY) ** 2))
-            slopes = slopes * width * root[:, None]
-            curvature += slopes.T @ slopes
-            pulls.append(slopes.T @ (root * misses))
-        gradient, before = np.sum(pulls, axis=0) + at, lowest
-        for _ in range(6):
-            trial = at - np.linalg.solve(curvature + damping * identity, gradient)
-            if (reached := cost(trial)) < lowest:
-                at, lowest, damping = trial, reached, damping / 5
-                break
-            damping = max(6 * damping, 1.0)
-        tick()
-        if before - lowest < 2e-3 * lowest:
+        slopes = model.slopes(parameters.values_at(at.place))
+        for misses, block in zip(at.misses, slopes, strict=True):
+            root = 1 / np.sqrt(model.redundancy * (1 + (misses / _CAUCHY) ** 2))
+            weighted = block * parameters.width * root[:, None]
+            curvature += weighted.T @ weighted
+            pulls.append(weighted.T @ (root * misses))
+        return curvature, np.array(pulls)
+
+    def step(at: _Point, curvature: FloatArray, pulls: FloatArray) -> _Point:
+        gradient = pulls.sum(axis=0) + at.place
+        for first in range(0, len(_DAMPINGS), model.at_once):
+            dampings = _DAMPINGS[first : first + model.at_once]
+            moves = [np.linalg.solve(curvature + x * identity, gradient) for x in dampings]
+            with contextlib.suppress(ConvergenceError):
+                if (trial := best_of([at.place - move for move in moves])).cost < at.cost:
+                    return trial
+        return at
+
+    at = best_of([parameters.place_of(start) for start in starts])
+    for iteration in itertools.count():
+        progress(1 - _PACE**iteration)
+        before, (curvature, pulls) = at, normal_equations(at)
+        at = step(at, curvature, pulls)
+        if before.cost - at.cost < max(_SETTLED * at.cost, _CHANCE):
             break
+    progress(1.0)
     # The larger of two accounts: the curvature's, and the scatter of the blocks' own pulls.
     covariance = np.linalg.inv(curvature)
-    scatter = ((np.array(pulls) @ covariance) ** 2).sum(axis=0)
+    scatter = ((pulls @ covariance) ** 2).sum(axis=0)
     shrunk = np.sqrt(np.maximum(covariance.diagonal(), np.minimum(scatter, 1)))
     vague = {name: np.flatnonzero(x > 0.5).tolist() for name, x in parameters.named(shrunk).items()}
     return Estimate(
-        values=parameters.named(parameters.mean + width * at),
-        errors=parameters.named(width * shrunk),
+        values=parameters.values_at(at.place),
+        errors=parameters.named(parameters.width * shrunk),
         undetermined={name: entries for name, entries in vague.items() if entries},
     )

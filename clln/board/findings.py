@@ -36,14 +36,20 @@ def two_edge_sweep(folder: Path) -> tuple[Device, pd.DataFrame]:
     """Squared span and mean squared error by period, with the bias from the drift tests alone."""
     drifts = [two_edge.read_drift(folder / f"exp1DriftTest_{number}.mat") for number in (1, 2)]
     device = two_edge.device_from_drift(drifts)
-    periods, spans = two_edge.read_table(folder / "measured-DG2-exp1.csv").T
+    spans, errors = (two_edge.read_table(folder / f"measured-{x}-exp1.csv") for x in ("DG2", "MSE"))
+    if not (spans.shape[1] == errors.shape[1] == 2 and np.array_equal(spans[:, 0], errors[:, 0])):
+        raise InputError(
+            f"The measured tables in {folder} must hold the same periods, each with one value. "
+            "Copy them again."
+        )
+    periods = spans[:, 0]
     cycles = [two_edge.limit_cycle(device, period) for period in periods]
     return device, pd.DataFrame(
         {
             "period": periods,
-            "measured_span": spans,
+            "measured_span": spans[:, 1],
             "simulated_span": [cycle["cycle_span"].item() ** 2 for cycle in cycles],
-            "measured_error": two_edge.read_table(folder / "measured-MSE-exp1.csv")[:, 1],
+            "measured_error": errors[:, 1],
             "simulated_error": [cycle["combined_loss"].item() for cycle in cycles],
         }
     )

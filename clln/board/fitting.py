@@ -1,8 +1,7 @@
 """A twin of a board, from its recordings."""
 
-import dataclasses
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from clln.board import dynamics, statics
 from clln.board.estimation import Priors, Values
 from clln.board.recording import Recording, Terminals
+from clln.circuit.elements import Soft
 from clln.circuit.solution import solve_wired
 from clln.circuit.wiring import wire
 from clln.devices.board import Board, Learners, Pairs, Setup, Transistors
@@ -39,22 +39,23 @@ def fit(
 ) -> Fit:
     """First the circuit, from node voltages at measured gates. Then the learning, from gates."""
     _check(recordings)
-    # The fit finds the law and the source resistances, whatever the recordings assume.
-    network = recordings[0].network.replace(law="soft", source_resistance={})
-    recordings = [dataclasses.replace(item, network=network) for item in recordings]
+    with ThreadPoolExecutor(worker_count(workers)) as pool:
+        return _fit([item.with_law(Soft()) for item in recordings], pool, progress)
+
+
+def _fit(recordings: Sequence[Recording], pool: Executor, progress: Progress | None) -> Fit:
     by_setup: dict[Terminals, list[Recording]] = {}
     for recording in recordings:
         by_setup.setdefault(recording.terminals, []).append(recording)
-    workers, done = worker_count(workers), 0.0
+    # The share of the work at which the circuit's fit begins and ends, and each set-up's ends.
+    marks = np.cumsum([0, 0.1, *(0.9 * len(x) / len(recordings) for x in by_setup.values())])
 
-    def tick(share: float) -> None:
-        nonlocal done
-        done += share
+    def tell(stage: int, share: float) -> None:
         if progress:
-            progress(done)
+            progress(float(marks[stage] + share * (marks[stage + 1] - marks[stage])))
 
     jumpers = {terminals: statics.find_jumpers(items) for terminals, items in by_setup.items()}
-    circuit = statics.fit_statics(recordings, jumpers, partial(tick, 0.1 / statics.ITERATIONS))
+    circuit = statics.fit_statics(recordings, jumpers, partial(tell, 0))
     errors, vague = dict(circuit.errors), dict(circuit.undetermined)
     boards: list[Any] = []
     for number, (terminals, items) in enumerate(by_setup.items()):
@@ -66,12 +67,7 @@ def fit(
         )
         vague |= {} if ohms else {f"clamp_resistance{ending}": [0]}
         build = partial(_device, items, jumpers[terminals], values)
-        share = 0.9 * len(items) / len(recordings) / dynamics.ITERATIONS
-        pool = ThreadPoolExecutor(workers)
-        try:
-            found = dynamics.fit_dynamics(items, _rails(items), build, pool, partial(tick, share))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        found = dynamics.fit_dynamics(items, _rails(items), build, pool, partial(tell, 1 + number))
         errors |= {name + ending: x for name, x in found.errors.items()}
         vague |= {name + ending: x for name, x in found.undetermined.items()}
         boards.append(build(found.values).board)
@@ -121,22 +117,26 @@ def _clamp_resistance(
     """Ohms and their error: the slope of the nudge's shortfall against the clamp's current."""
     network = recordings[0].network.replace(law=statics.law_of(values))
     (sources, outputs), mismatch = recordings[0].terminals, statics.mismatch_in(values, -1)
+    free_wiring = wire(network, sources, jumpers=jumpers)
     currents, shortfalls = [], []
     for item in recordings:
-        for leg, clamp in enumerate(item.protocol.clamps):
-            if item.nudges is None or not isinstance(clamp, Pull) or clamp.feedback:
-                continue
-            task, gates = item.task, item.gates[leg + 1]
-            output, nudge = item.outputs[leg + 1, :, 0], item.nudges[leg + 1, :, 0]
-            free = solve_wired(
-                wire(network, sources, jumpers=jumpers), gates, task.inputs, mismatch
-            )
-            pinned = free.voltages[:, outputs] + np.outer(nudge, [0.5, -0.5])
-            wiring = wire(network, sources + outputs, jumpers=jumpers)
-            clamped = solve_wired(wiring, gates, np.hstack([task.inputs, pinned]), mismatch)
-            label = task.labels[:, 0] * (clamp.label or 1.0)
-            currents.append(clamped.source_currents[:, -2:] @ [1, -1])
-            shortfalls.append(clamp.eta * (label - output) - nudge)
+        pulls = {
+            leg + 1: clamp
+            for leg, clamp in enumerate(item.protocol.clamps)
+            if isinstance(clamp, Pull) and not clamp.feedback
+        }
+        if item.nudges is None or not pulls:
+            continue
+        task, gates = item.task, item.gates[list(pulls), None]
+        output, nudge = item.outputs[list(pulls), :, 0], item.nudges[list(pulls), :, 0]
+        pinned = solve_wired(free_wiring, gates, task.inputs, mismatch).voltages
+        pinned[..., outputs] += nudge[..., None] * [0.5, -0.5]
+        wiring = wire(network, sources + outputs, jumpers=jumpers)
+        clamped = solve_wired(wiring, gates, pinned[..., sources + outputs], mismatch)
+        currents += [*clamped.source_currents[..., -2:] @ [1, -1]]
+        for clamp, reached, nudged in zip(pulls.values(), output, nudge, strict=True):
+            size = (clamp.label or task.margin) if task.goal == "signs" else 1.0
+            shortfalls.append(clamp.eta * (size * task.labels[:, 0] - reached) - nudged)
     if len(currents) < 4:
         return None
     fitted, covariance = np.polyfit(np.hstack(currents), np.hstack(shortfalls), 1, cov=True)
@@ -144,18 +144,16 @@ def _clamp_resistance(
 
 
 def _floor(recordings: Sequence[Recording]) -> float:
-    return min(item.protocol.floor for item in recordings)
+    return min((x.protocol.floor for x in recordings if x.protocol.floor is not None), default=0.0)
 
 
 def _rails(recordings: Sequence[Recording]) -> Priors:
     """An edge that never came near the extremes starts with a typical rail."""
-    lows = np.min([item.gates.min(axis=0) - item.protocol.floor for item in recordings], axis=0)
+    floor = _floor(recordings)
+    lows = np.min([x.gates.min(axis=0) - x.protocol.rail_shift(floor) for x in recordings], axis=0)
     highs = np.max([item.gates.max(axis=0) for item in recordings], axis=0)
     priors: Priors = {}
-    for name, sign, seen in (
-        ("lowest_gate", -1, lows + _floor(recordings)),
-        ("highest_gate", 1, highs),
-    ):
+    for name, sign, seen in (("lowest_gate", -1, lows), ("highest_gate", 1, highs)):
         near = sign * seen > (sign * seen).max() - _RAIL_REACH
         typical = np.median(seen[near])
         if sign * (getattr(Device(), name) - typical) > _RAIL_REACH:  # no rail was met
@@ -177,14 +175,18 @@ def _device(
 
     protocols = [item.protocol for item in recordings]
     pulse = min(protocol.pulse for protocol in protocols)
-    usual = [protocol for protocol in protocols if protocol.pulse == pulse]
+    ratios = [
+        protocol.clock_time.sum() / (protocol.steps.sum() * pulse)
+        for protocol in protocols
+        if protocol.pulse == pulse and protocol.clock_time is not None
+    ]
     setup: dict[str, Any] = fields(Setup) | {
         "sources": recordings[0].terminals[0],
         "outputs": recordings[0].terminals[1],
         "jumpers": jumpers,
         "clamp_resistance": values["clamp_resistance"].item(),
         "pulse": pulse,
-        "clock_ratio": np.median([p.clock_time.sum() / (p.steps.sum() * pulse) for p in usual]),
+        "clock_ratio": np.median(ratios or 1.0),
         "floor": _floor(recordings),
         "learners": fields(Learners),
     }

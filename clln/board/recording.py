@@ -1,11 +1,12 @@
 """One experiment on a physical board, in volts and seconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
+from clln.circuit.elements import Law
 from clln.circuit.network import Network
 from clln.engine.instruction import judge
 from clln.learning.clamps import Clamp
@@ -23,15 +24,19 @@ class Protocol:
     order: IntArray  # one cycle of samples, which repeats
     steps: IntArray  # samples shown
     learning_time: FloatArray  # s
-    clock_time: FloatArray  # s
+    clock_time: FloatArray | None  # s; if unknown, a twin keeps the pace at which it was fitted
     clamps: tuple[Clamp, ...]
     pulse: float  # s, of one physical pulse
-    floor: float = 0.0  # V; the lower rails follow this setting
+    floor: float | None = None  # V; the lower rails follow this setting, where there is one
 
     @property
     def times(self) -> FloatArray:
         """Seconds of learning before each snapshot."""
         return np.append(0.0, self.learning_time.cumsum())
+
+    def rail_shift(self, floor: float) -> float:
+        """How far the lower rails lie above those at that setting."""
+        return 0.0 if self.floor is None else self.floor - floor
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -60,15 +65,18 @@ class Recording:
         sources, outputs = self.task.terminals(self.network)
         return tuple(sources), tuple(outputs[outputs >= 0].tolist())
 
+    def with_law(self, law: Law) -> Self:
+        """For a twin, whose law and source resistances replace those that were assumed."""
+        return replace(self, network=self.network.replace(law=law, source_resistance={}))
+
     def error_of(self, outputs: FloatArray) -> FloatArray:
-        """The share of wrong samples, for outputs (..., sample, output)."""
-        task, by_output = self.task, np.moveaxis(outputs, -1, 0)
-        margin = np.full(by_output.shape[1:], task.margin)
-        wanted = np.empty_like(by_output)
+        """The share of wrong training samples, for outputs (..., sample, output)."""
+        task, trained = self.task, slice(self.task.training_samples)
+        outputs, labels = outputs[..., trained, :], task.labels[trained].T
+        by_output = np.moveaxis(outputs, -1, 0)
+        margin, wanted = np.full(by_output.shape[1:], task.margin), np.empty_like(by_output)
         on_arrays = judge.py_func  # type: ignore[attr-defined]
-        wrong, _ = on_arrays(
-            GOALS[task.goal], by_output, task.labels.T, len(wanted), margin, wanted
-        )
+        wrong, _ = on_arrays(GOALS[task.goal], by_output, labels, len(wanted), margin, wanted)
         return np.where(np.isnan(outputs).any(axis=(-2, -1)), np.nan, wrong.mean(axis=-1))
 
     def __repr__(self) -> str:

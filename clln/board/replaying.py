@@ -37,6 +37,9 @@ class Player:
         self._network, self._task = recording.network, recording.task
         self._protocol, self._changes = recording.protocol, changes or {}
         self._device = _as_set(device, recording)
+        board, clock = self._device.board, self._protocol.clock_time
+        pace = board.setups[0].clock_ratio if board else 1.0
+        self._clock = pace * self._protocol.learning_time if clock is None else clock
         cycle = len(self._protocol.order)
         # A stride with no factor in common with the cycle still meets every sample equally often.
         allowed = [n for n in range(1, 2 * stride + 1) if math.gcd(n, cycle) == 1]
@@ -53,7 +56,7 @@ class Player:
             start = self._starts[leg]
             if self._stride > 1:
                 start = start * pow(self._stride, -1, cycle) % cycle
-            times = protocol.learning_time[leg] / count, protocol.clock_time[leg] / count
+            times = protocol.learning_time[leg] / count, self._clock[leg] / count
             teacher = make_teacher(protocol.clamps[leg], self._task, *times)
             group.gates = gates
             for bounds in itertools.pairwise([*range(0, count, piece), count]):
@@ -91,20 +94,22 @@ class Player:
                 order=order[np.arange(len(order)) * self._stride % len(order)],
                 closes_batch=np.ones(len(order), dtype=np.int32),
             )
-            self._groups[feedback] = job.group(0, self._changes)
+            changes = dict(self._changes)
+            if (offset := changes.pop("feedback_offset", None)) is not None and feedback:
+                changes["clamp_offset"] = offset  # a job has the one that its clamp uses
+            self._groups[feedback] = job.group(0, changes)
         return self._groups[feedback]
 
 
 def _as_set(device: Device, recording: Recording) -> Device:
-    """A twin with this experiment's pulse and lower rails."""
-    if device.board is None:
+    """A twin with this experiment's set-up alone, and its pulse and lower rails."""
+    if (board := device.board) is None:
         return device
-    setup = device.board.setup_for(recording.network, *recording.terminals)
-    lowest = np.add(setup.learners.lowest_gate, recording.protocol.floor - setup.floor)
-    setup = setup.replace(
-        pulse=recording.protocol.pulse, learners=setup.learners.replace(lowest_gate=lowest.tolist())
-    )
-    return device.replace(lowest_gate=lowest.min(), board=device.board.replace(setups=[setup]))
+    setup = board.setup_for(recording.network, *recording.terminals)
+    shift = recording.protocol.rail_shift(setup.floor)
+    learners = setup.learners.replace(lowest_gate=[x + shift for x in setup.learners.lowest_gate])
+    board = board.replace(setups=[setup.replace(pulse=recording.protocol.pulse, learners=learners)])
+    return device.replace(lowest_gate=device.lowest_gate + shift, board=board)
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,10 @@ def replay(
     recording: Recording, device: Place | Device, tick: Callable[[], None] = lambda: None
 ) -> Replay:
     """Pulse by pulse, from the first gates alone. `tick` is called now and then."""
-    player, gates = Player(recording, resolve(device)), [recording.gates[0]]
+    device = resolve(device)
+    if device.board:
+        recording = recording.with_law(device.board.law)
+    player, gates = Player(recording, device), [recording.gates[0]]
     outputs = [player.at_rest(gates[0]).outputs()[0]]
     for leg in range(len(recording.protocol.steps)):
         for group in player.play(gates[-1], leg, leg + 1, _STEPS_AT_ONCE):  # noqa: B007

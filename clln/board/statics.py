@@ -1,19 +1,19 @@
 """Fitting the circuit at given gates: its law, transistors, readout, sources and clamp."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from clln.board.estimation import Block, Estimate, Parameters, Priors, Values, estimate
+from clln.board.estimation import Estimate, Model, Parameters, Priors, Values, estimate
 from clln.board.recording import Recording, Terminals
 from clln.circuit.elements import Soft
 from clln.circuit.network import Network
 from clln.circuit.solution import solve_wired
 from clln.circuit.wiring import LEAK, wire
 from clln.devices.board import Pairs
+from clln.learning.pool import Progress
 from clln.spec import FloatArray, IntArray
 
-ITERATIONS = 12
 _COPIES = {"": 1, "clamped_": -1}  # the prefix of each copy's parameters, and its side of a split
 _LAW = {"threshold": 0.3, "slope_factor": 0.2, "softness": 0.05}  # with their priors' widths
 _NODE_MISS, _SOURCE_MISS = 1e-3, 1e-3  # V, typical
@@ -40,7 +40,7 @@ def evenly(count: int) -> IntArray:
 
 
 def fit_statics(
-    recordings: Sequence[Recording], jumpers: Mapping[Terminals, Pairs], tick: Callable[[], None]
+    recordings: Sequence[Recording], jumpers: Mapping[Terminals, Pairs], progress: Progress
 ) -> Estimate:
     """Node voltages fix only ratios of conductances, so the law keeps its published strength."""
     network, setups = recordings[0].network, list(jumpers)
@@ -57,15 +57,20 @@ def fit_statics(
             priors[f"{copy}source_resistance.{number}"] = np.zeros(len(sources)), 100.0
     parameters = Parameters(priors)
 
-    def model(values: Values, derivatives: bool) -> Iterator[Block]:
-        circuit, wanted = network.replace(law=law_of(values)), parameters if derivatives else None
+    def blocks(values: Values, wanted: Parameters | None) -> Iterator[FloatArray]:
+        circuit = network.replace(law=law_of(values))
         for recording in recordings:
             setup = setups.index(recording.terminals), jumpers[recording.terminals]
             both = recording.states.clamped is not None
             for copy in list(_COPIES)[: 1 + both] if len(recording.states.snapshot) else []:
                 yield _block(circuit, *setup, recording, copy, values, wanted)
 
-    return estimate(parameters, model, ITERATIONS, _REDUNDANCY, tick)
+    model = Model(
+        misses=lambda candidates: [x[None] for x in blocks(candidates[0], None)],
+        slopes=lambda values: blocks(values, parameters),
+        redundancy=_REDUNDANCY,
+    )
+    return estimate(parameters, model, progress)
 
 
 def _block(
@@ -76,7 +81,7 @@ def _block(
     copy: str,
     values: Values,
     parameters: Parameters | None,
-) -> Block:
+) -> FloatArray:
     """With the driven nodes pinned at their readings: how far the other nodes miss theirs, and how
     far each source misses its request, less the drop over its resistance."""
     states, side = recording.states, _COPIES[copy]
@@ -100,7 +105,7 @@ def _block(
     at_sources = volts[:, sources] + ohms * supplied - request
     misses = np.hstack([at_nodes / _NODE_MISS, at_sources / _SOURCE_MISS]).ravel()
     if parameters is None:
-        return misses, None
+        return misses
 
     # Implicit differentiation of Kirchhoff's law. Arrays are (state, node, parameter).
     column, law, (shift, factor) = parameters.columns, law_of(values), mismatch.T
@@ -138,7 +143,7 @@ def _block(
     at_sources[:, each, column[f"{copy}source_resistance.{setup}"].start + each] += supplied
     at_sources[:, each, column[f"source_offset.{setup}"].start + each] -= 1
     slopes = np.hstack([at_nodes / _NODE_MISS, at_sources / _SOURCE_MISS])
-    return misses, slopes.reshape(-1, len(parameters))
+    return slopes.reshape(-1, len(parameters))
 
 
 def find_jumpers(recordings: Sequence[Recording]) -> Pairs:

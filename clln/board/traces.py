@@ -8,7 +8,6 @@ from pydantic import Field
 
 from clln.board.recording import NodeStates, Protocol, Recording
 from clln.errors import InputError
-from clln.learning.clamps import Clamp
 from clln.learning.course import sample_order
 from clln.learning.experiment import Experiment
 from clln.learning.settings import AnyClamp
@@ -28,7 +27,7 @@ class _Description(Spec):
     gates: str
     nodes: str | None = None
     decimal: str | None = None
-    floor: Real = 0.0
+    floor: Real | None = None
 
 
 def read_traces(path: Path) -> Recording:
@@ -42,7 +41,7 @@ def _recording(path: Path, given: _Description) -> Recording:
     sheet = Sheet.read(beside_file(given.gates), ["time", *columns], given.decimal)
     sheet.refuse_near_misses(["clock"], {})
     times, gates = _rising(sheet, "time"), _volts(sheet, columns)
-    clock = _rising(sheet, "clock") if "clock" in sheet else times
+    clock = _rising(sheet, "clock") if "clock" in sheet else None
 
     snapshots = samples = np.zeros(0, dtype=np.int64)
     free = np.zeros((0, len(network.nodes)))
@@ -60,7 +59,7 @@ def _recording(path: Path, given: _Description) -> Recording:
         file=path,
         network=network,
         task=task,
-        protocol=_protocol(task, given.clamp, given.pulse, times, clock, given.floor),
+        protocol=_protocol(task, given, times, clock),
         gates=gates,
         states=NodeStates(snapshot=snapshots, inputs=task.inputs[samples], free=free),
         outputs=outputs,
@@ -68,8 +67,9 @@ def _recording(path: Path, given: _Description) -> Recording:
 
 
 def _protocol(
-    task: Task, clamp: Clamp, pulse: float, times: FloatArray, clock: FloatArray, floor: float
+    task: Task, given: _Description, times: FloatArray, clock: FloatArray | None
 ) -> Protocol:
+    pulse = given.pulse
     if times[-1] - times[0] > MOST_PULSES * pulse:
         raise InputError(
             f"{times[-1] - times[0]:g} s hold over {MOST_PULSES:,} pulses of {pulse:g} s, which is "
@@ -81,10 +81,10 @@ def _protocol(
         order=np.roll(order, -int(shown[0] % len(order))),
         steps=np.diff(shown).astype(np.int64),
         learning_time=np.diff(times),
-        clock_time=np.diff(clock),
-        clamps=(clamp,) * (len(times) - 1),
+        clock_time=None if clock is None else np.diff(clock),
+        clamps=(given.clamp,) * (len(times) - 1),
         pulse=pulse,
-        floor=floor,
+        floor=given.floor,
     )
 
 

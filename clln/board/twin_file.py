@@ -1,11 +1,10 @@
 """A fit as figures, and as the TOML file that `device=` takes."""
 
-import json
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tomlkit
 
 from clln.board.dynamics import RATE_ERRORS
 from clln.board.fitting import Fit
@@ -53,30 +52,16 @@ def save_twin(fit: Fit, file: Place) -> None:
     """Write a new file. One that exists is never replaced."""
     fields = fit.device.describe()
     kept = {name: fields[name] for name in ("read_period", "lowest_gate", "highest_gate", "board")}
-    lines = [*_table(kept, "", 6), "", "[fit]", *_table(summary(fit), "fit.", 3)]
+    tables = _rounded(kept, 6) | {"fit": _rounded(summary(fit), 3)}
+    text = f"{_HEADING}{tomlkit.dumps(tables)}"
     writable_folder(Path(file).parent)
-    write_whole(Path(file), (_HEADING + "\n".join(lines) + "\n").encode(), replace=False)
+    # A recording's name need not be valid UTF-8.
+    write_whole(Path(file), text.encode(errors="replace"), replace=False)
 
 
-def _table(fields: Mapping[str, Any], prefix: str, digits: int) -> Iterator[str]:
-    below = []
-    for name, value in fields.items():
-        key = json.dumps(name) if "." in name else name
-        if isinstance(value, list) and value and isinstance(value[0], dict):
-            below += [(f"[[{prefix}{key}]]", key, item) for item in value]
-        elif isinstance(value, dict) and prefix != "fit.population.":
-            below.append((f"[{prefix}{key}]", key, value))
-        else:
-            yield f"{key} = {_value(value, digits)}"
-    for header, key, table in below:
-        yield from ("", header, *_table(table, f"{prefix}{key}.", digits))
-
-
-def _value(value: Any, digits: int) -> str:
+def _rounded(value: Any, digits: int) -> Any:
     if isinstance(value, dict):
-        return f"{{ {', '.join(f'{key} = {_value(x, digits)}' for key, x in value.items())} }}"
+        return {name: _rounded(item, digits) for name, item in value.items()}
     if isinstance(value, list):
-        return f"[{', '.join(_value(item, digits) for item in value)}]"
-    if isinstance(value, str):  # a file's name need not be valid UTF-8
-        return json.dumps(value.encode(errors="replace").decode(), ensure_ascii=False)
-    return repr(float(f"{value:.{digits}g}") if isinstance(value, float) else value)
+        return [_rounded(item, digits) for item in value]
+    return float(f"{value:.{digits}g}") if isinstance(value, float) else value

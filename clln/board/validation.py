@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from clln.board.replaying import Replay, replay
 from clln.board.statics import mismatch_in
 from clln.circuit.solution import solve_wired
 from clln.circuit.wiring import wire
+from clln.devices.board import Pairs
 from clln.devices.device import Device, resolve
 from clln.errors import CllnError, ConvergenceError, InputError
 from clln.learning.pool import Progress
@@ -31,7 +32,8 @@ class Comparison:
     def figures(self) -> dict[str, Any]:
         recording = self.recording
         times, misses = recording.protocol.times, abs(self.nodes - recording.states.free)
-        early = int(abs(times - EARLY).argmin())
+        # Not the first snapshot, which the replay is given.
+        early = 1 + int(abs(times[1:] - EARLY).argmin())
         gate_rms = np.sqrt(((self.replay.gates - recording.gates) ** 2).mean(axis=1))
 
         def final_error(outputs: FloatArray) -> float | None:
@@ -55,12 +57,13 @@ class Comparison:
 def predict_nodes(recording: Recording, device: Device) -> FloatArray:
     """What the free copy's nodes should read, given the measured gates and sources."""
     network, states, (sources, outputs) = recording.network, recording.states, recording.terminals
-    gain, offset, mismatch, jumpers = np.ones(1), np.zeros(1), None, ()
+    jumpers: Pairs = ()
+    gain, offset, mismatch = np.ones(1), np.zeros(1), None
     if board := device.board:
         network = network.replace(law=board.law)
         mismatch = mismatch_in(board.transistors.arrays(len(board.ends)), 1)
         gain, offset = np.array(board.readout_gain), np.array(board.readout_offset)
-        jumpers = board.setup_for(network, sources, outputs).jumpers  # type: ignore[assignment]
+        jumpers = board.setup_for(network, sources, outputs).jumpers
     wiring = wire(network.replace(source_resistance={}), sources, jumpers=jumpers)
     pinned = ((states.free - offset) / gain)[:, sources]
     found = solve_wired(wiring, recording.gates[states.snapshot], pinned, mismatch)
@@ -97,23 +100,30 @@ def validate_all(
     progress: Progress | None = None,
 ) -> tuple[list[Comparison], list[CllnError]]:
     """What could be compared, in order, and why the rest could not."""
-    stopped, comparisons, failures = threading.Event(), [], []
-    sizes = np.cumsum([1 + item.protocol.steps.sum() for item in recordings])
+    stopped, done = threading.Event(), 0
+    sizes = [1 + int(item.protocol.steps.sum()) for item in recordings]
 
     def tick() -> None:
         if stopped.is_set():
             raise CancelledError
 
+    def attempt(recording: Recording) -> Comparison | CllnError:
+        try:
+            return validate(recording, device, tick)
+        except CllnError as error:
+            return error
+
     with ThreadPoolExecutor(worker_count(workers)) as pool:
         try:
-            futures = [pool.submit(validate, item, device, tick) for item in recordings]
-            for future, done in zip(futures, sizes, strict=True):
-                try:
-                    comparisons.append(future.result())
-                except CllnError as error:
-                    failures.append(error)
+            # The longest first, or one worker would be left with it while the others idle.
+            order = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
+            futures = {pool.submit(attempt, recordings[index]): index for index in order}
+            for future in as_completed(futures):
+                done += sizes[futures[future]]
                 if progress:
-                    progress(done / sizes[-1])
+                    progress(done / sum(sizes))
         finally:
             stopped.set()
-    return comparisons, failures
+    found = [future.result() for future in sorted(futures, key=futures.__getitem__)]
+    comparisons = [item for item in found if isinstance(item, Comparison)]
+    return comparisons, [item for item in found if isinstance(item, CllnError)]

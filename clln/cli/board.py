@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from clln.cli.console import Json, Workers, print_table, progress, say
-from clln.errors import CllnError, ExistsError, InputError
+from clln.errors import CllnError, InputError
 
 if TYPE_CHECKING:
     from clln.board import Comparison, Recording
@@ -78,7 +78,7 @@ def fit(
     from clln.board.twin_file import summary
 
     if out.exists():
-        raise ExistsError(f"{out} exists, and results are never overwritten. Choose another name.")
+        raise store.exists_error(out)
     store.writable_folder(out.parent)
     recordings, problems = _read(files)
     with progress("Fitting") as advance:

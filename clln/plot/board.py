@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from clln.board.validation import Comparison
-from clln.plot.canvas import axes_or_new, tidy
+from clln.plot.canvas import Page, axes_or_new, tidy
 from clln.spec import FloatArray
 
 _LEGEND = "dots: measured; lines: simulated"
@@ -41,7 +41,7 @@ def replayed(comparison: Comparison, quantity: str = "gates", ax: Axes | None = 
 
 
 def comparison_figure(comparison: Comparison) -> Figure:
-    figure = Figure(figsize=(13, 4), layout="constrained")
+    figure = Page(13, 4)
     nodes, gates, outputs = figure.subplots(1, 3)
     node_misses(comparison, nodes)
     replayed(comparison, "gates", gates)
@@ -67,7 +67,7 @@ def beside(
 def findings_figure(
     tables: Mapping[str, pd.DataFrame], cycles: Mapping[float, tuple[FloatArray, FloatArray]]
 ) -> Figure:
-    figure = Figure(figsize=(15, 7.5), layout="constrained")
+    figure = Page(15, 7.5)
     axes = figure.subplots(2, 4)
     for period, (measured, simulated) in cycles.items():
         (line,) = axes[0, 0].plot(*simulated.T, label=f"{period:g} s")
@@ -94,7 +94,7 @@ def findings_figure(
 
 def samplers_figure(table: pd.DataFrame) -> Figure:
     """Of `clln.board.findings.with_samplers`."""
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    figure = Page(9, 3.6)
     clamps = table.groupby("clamp", sort=False)
     axes = np.atleast_1d(figure.subplots(1, len(clamps), sharey=True))
     for ax, (clamp, runs) in zip(axes, clamps, strict=True):

@@ -1,5 +1,6 @@
 """Reading recordings, and the command line."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -104,6 +105,36 @@ def test_traces_in_csv_replay_as_they_were_made(traces):
     assert figures["node_median_v"] < 1e-9
     assert figures["final_gate_rms_v"] < 1e-7
     assert figures["measured_error"] == figures["predicted_error"]
+
+
+def test_the_early_miss_is_never_that_of_the_given_gates(traces):
+    rows = traces.with_name("gates.csv").read_text().splitlines()
+    late = "2.0" + ",3.0" * 32
+    traces.with_name("gates.csv").write_text("\n".join([*rows[:2], late]))
+    traces.write_text(DESCRIPTION.replace('nodes = "nodes.csv"', ""))
+    figures = board.validate(board.read(traces)).figures()
+    assert (figures["gate_rms_at_s"], figures["gate_rms_v"] > 0.3) == (2.0, True)
+
+
+def test_a_twin_keeps_its_circuit_rails_and_pace_where_traces_state_none(traces, made_up):
+    setup = made_up.board.setups[0].replace(floor=0.6, pulse=1e-3)
+    twin = made_up.replace(board=made_up.board.replace(setups=[setup]))
+    start = np.add(setup.learners.lowest_gate, 0.01)
+    trace = clln.Trace(at=[0, 10], keep=["gates"])
+    options = {"device": twin, "gates": start, "epochs": 10, "pulse": 1e-3, "trace": trace}
+    gates = clln.train(clln.lattice(4), clln.tasks.ring(), **options)["trace_gates"].squeeze()
+    assert (gates[-1] < start).any()  # these rest on their rails
+    gates.to_pandas().add_prefix("gate_").to_csv(traces.with_name("gates.csv"))
+    assumed = 'size = 4\nlaw = { kind = "mosfet", threshold = 0.6 }\nsource_resistance = 500'
+    traces.write_text(DESCRIPTION.replace('nodes = "nodes.csv"', "").replace("size = 4", assumed))
+    assert board.validate(board.read(traces), twin).figures()["final_gate_rms_v"] < 1e-6
+
+
+def test_test_samples_do_not_count_in_the_error(traces):
+    recording = board.read(traces)
+    task = recording.task.replace(test_samples=4)
+    outputs = task.labels * np.repeat([1, -1], 4)[:, None]
+    assert dataclasses.replace(recording, task=task).error_of(outputs) == 0
 
 
 @pytest.mark.parametrize(
