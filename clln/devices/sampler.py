@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from clln.devices.device import Device
 from clln.devices.draws import Identity, normals
 from clln.errors import InputError
 from clln.spec import FloatArray, NonNegative, Place, Positive, Real, Spec, Whole, from_toml, locate
@@ -35,6 +36,7 @@ class SamplerDraw:
     offset: FloatArray  # V
     carryover: FloatArray  # share of the last held value that survives an acquisition
     noise: FloatArray  # V RMS
+    hold_time: float  # s, the same for all
 
 
 class SamplerParts(Spec):
@@ -70,8 +72,8 @@ class SamplerParts(Spec):
 
     # Timing.
     refresh: Annotated[Whole, Field(ge=1, le=10**9)] = 1  # updates for each neutral reading
-    acquisition_time: Positive = 25e-6  # s; one reading of the board [P]
-    hold_time: Positive = 25e-6  # s for each update
+    acquisition_time: Positive | None = None  # s; the device's read_period by default
+    hold_time: Positive | None = None  # s for each update; likewise
     integrator_time: Positive = 2.2e-3  # s: volts at the multiplier for 1 V/s at the gate [P]
 
     @model_validator(mode="after")
@@ -95,6 +97,13 @@ class SamplerParts(Spec):
 
         return from_toml(locate("sampler", name, PRESET_FOLDER), build)
 
+    def clocked_by(self, read_period: float) -> Self:
+        """With the times that were left out set to one reading."""
+        return self.replace(
+            acquisition_time=self.acquisition_time or read_period,
+            hold_time=self.hold_time or read_period,
+        )
+
     def draw(self, runs: Sequence[Identity], edges: int) -> SamplerDraw:
         """Each error has its own stream, so changing one leaves the others as they were."""
 
@@ -107,11 +116,13 @@ class SamplerParts(Spec):
         def drawn(name: str) -> FloatArray:
             return getattr(self, name) + deviation(name)
 
+        usual = Device().read_period  # for a sampler apart from any device
+        acquisition_time, hold_time = self.acquisition_time or usual, self.hold_time or usual
         capacitance = (self.capacitance or 0.0) * np.exp(deviation("capacitance"))
         time_constant = self.time_constant + self.switch_resistance * capacitance
         with np.errstate(divide="ignore"):
             carryover = np.exp(
-                -self.acquisition_time / (time_constant * np.exp(deviation("time_constant")))
+                -acquisition_time / (time_constant * np.exp(deviation("time_constant")))
             )
         gain = self.preamplifier_gain
         volts_per_coulomb = 1 / (gain * capacitance) if self.capacitance else 0 * capacitance
@@ -124,4 +135,5 @@ class SamplerParts(Spec):
             offset=drawn("offset"),
             carryover=-carryover if self.overshoots else carryover,
             noise=np.sqrt(self.noise**2 + thermal),
+            hold_time=hold_time,
         )

@@ -76,6 +76,10 @@ class Conditions(Spec):
             if isinstance(keys.get(key), Mapping)
         }
 
+    def describe(self) -> dict[str, Any]:
+        sampler = self.sampler.clocked_by(self.device.read_period)
+        return super().describe() | {"sampler": sampler.describe()}
+
     def settings(self, size: int, method: str, draws: int, seed: int) -> Settings:
         correction: dict[str, corrections.Corrections] = {
             "noise": "noise",

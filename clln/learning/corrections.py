@@ -48,7 +48,7 @@ class Sampler(SamplerParts, Correction):
 
     def draw_memory(self, runs: Sequence[Identity], edges: int) -> FloatArray:
         parts, volts = self.draw(runs, edges), self.integrator_time
-        droop = parts.droop * self.hold_time
+        droop = parts.droop * parts.hold_time
         shift = parts.pedestal + droop / 2 - parts.offset  # the gate integrates over the hold
         rows = (
             np.full_like(shift, rules.NEVER_SAMPLED),

@@ -3,7 +3,7 @@
 from numbers import Integral
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, field_validator
 
 from clln.devices import device as devices
 from clln.learning import clamps, corrections
@@ -39,3 +39,11 @@ class Settings(Spec):
     shuffle: bool = False
     energy: bool = False
     trace: Annotated[traces.Trace | None, BeforeValidator(traces.resolve)] = None
+
+    @field_validator("correction")
+    @classmethod
+    def _samplers_follow_the_device(cls, chain: tuple[Any, ...], given: ValidationInfo) -> Any:
+        period = given.data.get("device", devices.Device()).read_period  # absent if it is invalid
+        return tuple(
+            x.clocked_by(period) if isinstance(x, corrections.Sampler) else x for x in chain
+        )

@@ -55,10 +55,10 @@ def slow_twin(sampler, epochs, pulse):
             before = acquired + draw.droop[0] * age if updates else neutral
             acquired, age = neutral + (before - neutral) * draw.carryover[0], 0.0
         held = (1 + draw.gain_error[0]) * acquired + draw.pedestal[0]
-        held += draw.droop[0] * (age + sampler.hold_time / 2)
+        held += draw.droop[0] * (age + draw.hold_time / 2)
         rate = (volts(free, clamped) - held + draw.offset[0]) / sampler.integrator_time
         gates = (gates + pulse * rate).clip(1, 5)
-        age, updates = age + sampler.hold_time, updates + 1
+        age, updates = age + draw.hold_time, updates + 1
     return gates
 
 
@@ -97,6 +97,17 @@ def test_thermal_noise_is_kt_over_c_for_each_physical_reading(pulse):
     kicks = gates_after(Sampler(capacitance=1e-12), **cut) - gates_after("neutral", **cut)
     each = 64.4e-6 / 2.2e-3 * 25e-6  # 64.4 µV on 1 pF at 300 K
     assert kicks.std() == pytest.approx(each * np.sqrt(8 * 16), rel=0.06)
+
+
+def test_its_clock_follows_the_device_unless_it_is_given():
+    slow = {"device": clln.Device.load("nominal").replace(read_period=1e-4)}
+    expected = slow_twin(POOR.replace(acquisition_time=1e-4, hold_time=1e-4), 6, 1e-3)
+    np.testing.assert_allclose(gates_after(POOR, **slow)[0, 0], expected, rtol=0, atol=1e-10)
+    own = POOR.replace(acquisition_time=25e-6, hold_time=25e-6)
+    np.testing.assert_array_equal(gates_after(own, **slow), gates_after(POOR))
+    assert abs(gates_after(POOR) - expected).max() > 1e-3
+    stored = Protocol(device={"read_period": 1e-4}).describe()["variants"]["default"]
+    assert stored["sampler"]["hold_time"] == 1e-4
 
 
 def test_circuit_terms_become_pedestal_droop_and_settling():
@@ -142,7 +153,7 @@ def test_an_empty_file_is_not_an_ideal_sampler(tmp_path):
 def test_a_ladder_sweeps_a_field_of_its_sampler():
     protocol = Protocol(sampler={"pedestal": 1e-5}, sweep={"sampler.refresh": [1, 4]})
     found = [c.settings(4, "sdil-cds", 1, 0).correction for c in protocol.conditions.values()]
-    default = Sampler.load("autozero")
+    default = Sampler.load("autozero").clocked_by(25e-6)
     assert found == [(default.replace(pedestal=1e-5, refresh=k),) for k in (1, 4)]
 
 
