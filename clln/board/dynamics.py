@@ -53,8 +53,8 @@ _STARTS = [  # from a linear circuit of the published gain to one that acts as a
 _AT_RAIL = 5e-3  # V
 _TRIAL = 0.01  # of a spread
 _STEP, _MOST_STRIDE = 4e-4, 64  # s of learning, and steps of the board, in one simulated step
-_COARSER = 3  # times that step, for the derivatives, which only point the way
-_PIECE = 8  # steps that are too few for learning to answer a change of rate
+_COARSER = 3  # times that step, for rough derivatives. Near the optimum, they point astray.
+_PIECE = 16  # steps that are too few for learning to answer a change of rate
 _SHORTEST, _LONGEST = 0.02, 1.5  # s of learning in a window
 _EACH, _IN_ALL = 3.2, 24.0  # s of learning in the windows of a recording, and of a fit
 _GATE_NOISE, _RATE_MISS, _MEMORY = 3e-3, 0.3, 0.4  # V, V/s and s, for a window's typical miss
@@ -113,9 +113,9 @@ def fit_dynamics(
         device = base.replace(lowest_gate=rails[0], highest_gate=rails[1])
         return list(pool.map(lambda item: item.misses(device, changes), stretches))
 
-    def slopes(values: Values) -> Iterator[FloatArray]:
+    def slopes(values: Values, rough: bool) -> Iterator[FloatArray]:
         device = build(values)
-        return pool.map(lambda item: item.slopes(device, parameters), stretches)
+        return pool.map(lambda item: item.slopes(device, parameters, rough), stretches)
 
     model = Model(misses=misses, slopes=slopes, at_once=LANES)
     return estimate(parameters, model, progress, _STARTS)
@@ -134,7 +134,6 @@ class _Windows:
         self._edges, (firsts, lasts) = recording.gates.shape[1], np.array(spans).T
         steps_a_second = protocol.steps.sum() / max(protocol.times[-1], 1e-12)
         self._stride = round(np.clip(_STEP * steps_a_second, 1, _MOST_STRIDE))
-        self._long_stride = _COARSER * self._stride
         durations = np.minimum(protocol.times[lasts] - protocol.times[firsts], _MEMORY)
         outputs = recording.outputs[lasts].reshape(len(spans), -1)
         self._measured = np.hstack([recording.gates[lasts], outputs])
@@ -151,7 +150,8 @@ class _Windows:
             :, self._known
         ]
 
-    def slopes(self, device: Device, parameters: Parameters) -> FloatArray:
+    def slopes(self, device: Device, parameters: Parameters, rough: bool) -> FloatArray:
+        stride = self._stride * (_COARSER if rough else 1)
         protocol, edges = self._recording.protocol, self._edges
         assert device.board is not None
         setup, column = device.board.setups[0], parameters.columns
@@ -160,14 +160,14 @@ class _Windows:
         runs = []
         for rows in np.split(trials, range(LANES, len(trials), LANES)):
             offsets = dict.fromkeys(["clamp_offset", "feedback_offset"], rows[:, edges:])
-            runs += [*self._ends(device, {"charge": rows[:, :edges], **offsets}, self._long_stride)]
+            runs += [*self._ends(device, {"charge": rows[:, :edges], **offsets}, stride)]
         if not np.isfinite(runs).all():
             raise ConvergenceError(f"{self._recording.file}: the replay did not converge.")
         reached = runs[0]
         response = np.moveaxis(runs[1:] - reached, 0, -1) / sizes  # (window, miss, change)
 
         slopes, errors = np.zeros((*reached.shape, len(parameters))), setup.learners.arrays(edges)
-        for name, worth in self._worth_in_charge(device, errors).items():
+        for name, worth in self._worth_in_charge(device, errors, stride).items():
             slopes[..., column[name]] = response[..., :edges] * worth[:, None]
             slopes[..., column[f"mean_{name}"].start] = slopes[..., column[name]].sum(axis=-1)
         for window, (_, last) in enumerate(self._spans):
@@ -191,7 +191,7 @@ class _Windows:
             found.append(np.hstack([gates, group.outputs().reshape(len(gates), -1)]))
         return np.stack(found, axis=1)
 
-    def _worth_in_charge(self, device: Device, errors: Values) -> Values:
+    def _worth_in_charge(self, device: Device, errors: Values, stride: int) -> Values:
         """For each rate error, the charge per pulse that one unit of it equals: (window, edge)."""
         gained: Values = {}
         all_names = list(RATE_ERRORS)
@@ -203,7 +203,7 @@ class _Windows:
                 name: trial * (errors[name] if RATE_ERRORS[name].positive else 1)
                 for name, trial in zip(names, trials, strict=True)
             }
-            player = Player(self._recording, device, self._long_stride, changes)
+            player = Player(self._recording, device, stride, changes)
             total = np.zeros((len(names), len(self._spans), self._edges))
             for window, (first, last) in enumerate(self._spans):
                 for group in player.play(self._recording.gates[first], first, last, _PIECE):

@@ -1,7 +1,7 @@
 """Named parameters with Gaussian priors, and robust least squares over them."""
 
 import contextlib
-import itertools
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -16,10 +16,16 @@ from clln.spec import FloatArray
 Values: TypeAlias = dict[str, FloatArray]
 Priors: TypeAlias = dict[str, tuple[ArrayLike, float]]  # mean and width
 _CAUCHY = 2.4  # typical misses at which a residual's weight halves
-_DAMPINGS = (0.0, 1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 8192.0)
-_PACE = 0.88  # of the expected work, left after each iteration: some fifteen are usual
-# A smaller gain ends the search: a share of the cost, or what one standard deviation is worth.
+# Steps to try, in turn: a damping, and how much of the last two steps to repeat. Errors that stand
+# in for each other make a long, bent valley, along which plain steps crawl.
+_TRIALS = [
+    *[(1, 0), (4, 0), (32, 0), (256, 0), (1, 0.3), (4, 0.3), (4, 0.7), (4, 1.2)],
+    *[(0, 0), (16, 0), (128, 0), (1024, 0), (8192, 0), (16, 0.5), (128, 0.5), (1024, 0.5)],
+]
+_FAR = 0.05  # of the cost: while a step gains more, rough slopes serve
+# A smaller gain in three steps ends the search: a share of the cost, or one standard deviation.
 _SETTLED, _CHANCE = 2e-3, 1.0
+_USUAL_ITERATIONS = 20
 
 
 class Parameters:
@@ -55,7 +61,7 @@ class Model:
     within a block may be correlated, and the errors allow for that."""
 
     misses: Callable[[Sequence[Values]], list[FloatArray]]  # (candidate, row); NaN if one fails
-    slopes: Callable[[Values], Iterable[FloatArray]]  # (row, parameter)
+    slopes: Callable[[Values, bool], Iterable[FloatArray]]  # (row, parameter); rough ones if True
     at_once: int = 1  # candidates that cost as much as one
     redundancy: float = 1.0  # misses that count as one against the prior
 
@@ -94,10 +100,10 @@ def estimate(
         best = int(np.nanargmin(costs))
         return _Point(points[best], costs[best], [misses[best] for misses in blocks])
 
-    def normal_equations(at: _Point) -> tuple[FloatArray, FloatArray]:
+    def normal_equations(at: _Point, rough: bool) -> tuple[FloatArray, FloatArray]:
         """The curvature, and each block's share of the gradient."""
         curvature, pulls = identity.copy(), []
-        slopes = model.slopes(parameters.values_at(at.place))
+        slopes = model.slopes(parameters.values_at(at.place), rough)
         for misses, block in zip(at.misses, slopes, strict=True):
             root = 1 / np.sqrt(model.redundancy * (1 + (misses / _CAUCHY) ** 2))
             weighted = block * parameters.width * root[:, None]
@@ -105,23 +111,27 @@ def estimate(
             pulls.append(weighted.T @ (root * misses))
         return curvature, np.array(pulls)
 
-    def step(at: _Point, curvature: FloatArray, pulls: FloatArray) -> _Point:
+    def step(at: _Point, curvature: FloatArray, pulls: FloatArray, lately: FloatArray) -> _Point:
         gradient = pulls.sum(axis=0) + at.place
-        for first in range(0, len(_DAMPINGS), model.at_once):
-            dampings = _DAMPINGS[first : first + model.at_once]
-            moves = [np.linalg.solve(curvature + x * identity, gradient) for x in dampings]
+        move = functools.cache(lambda x: np.linalg.solve(curvature + x * identity, -gradient))
+        for first in range(0, len(_TRIALS), model.at_once):
+            trials = _TRIALS[first : first + model.at_once]
+            places = [at.place + move(damping) + share * lately for damping, share in trials]
             with contextlib.suppress(ConvergenceError):
-                if (trial := best_of([at.place - move for move in moves])).cost < at.cost:
+                if (trial := best_of(places)).cost < at.cost:
                     return trial
         return at
 
-    at = best_of([parameters.place_of(start) for start in starts])
-    for iteration in itertools.count():
-        progress(1 - _PACE**iteration)
-        before, (curvature, pulls) = at, normal_equations(at)
-        at = step(at, curvature, pulls)
-        if before.cost - at.cost < max(_SETTLED * at.cost, _CHANCE):
+    path, rough = [best_of([parameters.place_of(start) for start in starts])], True
+    while True:
+        progress((len(path) - 1) / max(_USUAL_ITERATIONS, len(path) + 1))
+        before = path[-1]
+        curvature, pulls = normal_equations(before, rough)
+        path.append(at := step(before, curvature, pulls, before.place - path[-3:][0].place))
+        gain = path[-4:][0].cost - at.cost
+        if not rough and (at is before or gain < max(_SETTLED * at.cost, _CHANCE)):
             break
+        rough &= before.cost - at.cost > max(_FAR * at.cost, _CHANCE)
     progress(1.0)
     # The larger of two accounts: the curvature's, and the scatter of the blocks' own pulls.
     covariance = np.linalg.inv(curvature)

@@ -67,7 +67,7 @@ def fit_statics(
 
     model = Model(
         misses=lambda candidates: [x[None] for x in blocks(candidates[0], None)],
-        slopes=lambda values: blocks(values, parameters),
+        slopes=lambda values, rough: blocks(values, parameters),
         redundancy=_REDUNDANCY,
     )
     return estimate(parameters, model, progress)
