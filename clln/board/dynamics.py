@@ -14,6 +14,7 @@ from clln.board.estimation import Estimate, Model, Parameters, Priors, Values, e
 from clln.board.recording import Recording
 from clln.board.replaying import Player
 from clln.board.statics import evenly
+from clln.devices.board import REFERENCE_GATE
 from clln.devices.device import Device
 from clln.engine.lanes import LANES
 from clln.errors import ConvergenceError
@@ -46,10 +47,6 @@ RATE_ERRORS = {
     "rise_slope": Population(0.0, 0.3, 0.05),
     "fall_slope": Population(0.0, 0.3, 0.05),
 }
-_STARTS = [  # from a linear circuit of the published gain to one that acts as a comparator
-    {"mean_gain": gain, "mean_rise_limit": limit, "mean_fall_limit": limit}
-    for gain, limit in [(0.0, 7.0), (0.0, 4.0), (1.5, 3.0), (1.5, 1.5), (3.0, 3.0), (3.0, 1.5)]
-]
 _AT_RAIL = 5e-3  # V
 _TRIAL = 0.01  # of a spread
 _STEP, _MOST_STRIDE = 4e-4, 64  # s of learning, and steps of the board, in one simulated step
@@ -118,7 +115,15 @@ def fit_dynamics(
         return pool.map(lambda item: item.slopes(device, parameters, rough), stretches)
 
     model = Model(misses=misses, slopes=slopes, at_once=LANES)
-    return estimate(parameters, model, progress, _STARTS)
+    return estimate(parameters, model, progress, _starts(expected))
+
+
+def _starts(expected: Values) -> list[dict[str, float]]:
+    """A nearly linear circuit of the published gain, and one that saturates. That one drives the
+    gate through a resistor, and so ever more slowly toward the rail."""
+    slope = 1 / max(float(np.median(expected["highest_gate"])) - REFERENCE_GATE, 1.0)
+    saturating = dict.fromkeys(["mean_gain", "mean_rise_limit", "mean_fall_limit"], 3.0)
+    return [{}, saturating | {"mean_rise_slope": -slope, "mean_fall_slope": slope}]
 
 
 def _errors(values: Values) -> Values:

@@ -1,8 +1,10 @@
 """Named parameters with Gaussian priors, and robust least squares over them."""
 
+import collections
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -25,7 +27,8 @@ _TRIALS = [
 _FAR = 0.05  # of the cost: while a step gains more, rough slopes serve
 # A smaller gain in three steps ends the search: a share of the cost, or one standard deviation.
 _SETTLED, _CHANCE = 2e-3, 1.0
-_USUAL_ITERATIONS = 20
+_HEAT = 3  # steps from each start
+_USUAL_ITERATIONS = 24
 
 
 class Parameters:
@@ -85,11 +88,11 @@ def estimate(
     progress: Progress,
     starts: Sequence[Mapping[str, float]] = ({},),
 ) -> Estimate:
-    """Levenberg and Marquardt's method with Cauchy's loss, from the best of `starts`, each of which
-    overrides some of the prior's means.
+    """Levenberg and Marquardt's method with Cauchy's loss. Each of `starts` overrides some of the
+    prior's means, and the search goes on from the one that leads after a few steps.
 
     SciPy's needs the whole Jacobian at once, and tries one point at a time."""
-    identity = np.eye(len(parameters))
+    identity, iterations = np.eye(len(parameters)), itertools.count()
 
     def best_of(points: Sequence[FloatArray]) -> _Point:
         blocks = model.misses([parameters.values_at(point) for point in points])
@@ -122,16 +125,23 @@ def estimate(
                     return trial
         return at
 
-    path, rough = [best_of([parameters.place_of(start) for start in starts])], True
-    while True:
-        progress((len(path) - 1) / max(_USUAL_ITERATIONS, len(path) + 1))
-        before = path[-1]
-        curvature, pulls = normal_equations(before, rough)
-        path.append(at := step(before, curvature, pulls, before.place - path[-3:][0].place))
-        gain = path[-4:][0].cost - at.cost
-        if not rough and (at is before or gain < max(_SETTLED * at.cost, _CHANCE)):
-            break
-        rough &= before.cost - at.cost > max(_FAR * at.cost, _CHANCE)
+    def descend(start: Mapping[str, float]) -> Iterator[tuple[_Point, FloatArray, FloatArray]]:
+        path, rough = [best_of([parameters.place_of(start)])], True
+        while True:
+            before, iteration = path[-1], next(iterations)
+            progress(iteration / max(_USUAL_ITERATIONS, iteration + 2))
+            curvature, pulls = normal_equations(before, rough)
+            path.append(at := step(before, curvature, pulls, before.place - path[-3:][0].place))
+            yield at, curvature, pulls
+            gain = path[-4:][0].cost - at.cost
+            if not rough and (at is before or gain < max(_SETTLED * at.cost, _CHANCE)):
+                return
+            rough &= before.cost - at.cost > max(_FAR * at.cost, _CHANCE)
+
+    searches = [descend(start) for start in starts]
+    heats = {search: list(itertools.islice(search, _HEAT))[-1] for search in searches}
+    leader = min(heats, key=lambda search: heats[search][0].cost)
+    at, curvature, pulls = collections.deque(itertools.chain([heats[leader]], leader), 1)[0]
     progress(1.0)
     # The larger of two accounts: the curvature's, and the scatter of the blocks' own pulls.
     covariance = np.linalg.inv(curvature)
