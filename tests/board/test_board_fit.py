@@ -24,7 +24,7 @@ def simulated(made_up):
 
 @pytest.fixture(scope="module")
 def fit(simulated):
-    return board.fit(simulated[:-1], workers=1)
+    return board.fit(simulated[:-1])
 
 
 def test_the_circuit_is_recovered(made_up, fit):

@@ -20,7 +20,7 @@ def test_every_recording_is_read_or_said_to_be_aborted(recordings):
 
 def test_a_twin_predicts_a_ring_radius_that_it_was_not_fitted_to(recordings):
     ring, _ = board.read_all([recordings / "ring"])
-    twin = board.fit([ring[index] for index in (2, 3, 6, 7)], workers=1).device
+    twin = board.fit([ring[index] for index in (2, 3, 6, 7)]).device
     assert twin.board.setups[0].jumpers == ((0, 10), (2, 8))
     for recording, most in [(ring[4], 0.5), (ring[5], 0.25)]:
         figures = board.validate(recording, twin).figures()

@@ -61,8 +61,8 @@ def test_operating_points_reach_every_region_at_every_ladder_size(verified):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_presets_are_what_the_circuits_give(verified, name):
     negligible = {"gain_error": 1e-6, "offset": 2e-8, "bias_current": 1e-13}
-    found = dict(Sampler.load(verified[0] / f"{name}.toml"))
-    for field, shipped in Sampler.load(name):
+    found = dict(Sampler.load(verified[0] / f"{name}.toml").clocked_by(bench.PHASE))
+    for field, shipped in Sampler.load(name).clocked_by(bench.PHASE):
         floor = negligible.get(field.removesuffix("_spread"), 0)
         assert found[field] == pytest.approx(shipped, rel=0.05, abs=floor), field
 
