@@ -1,10 +1,9 @@
 """Named parameters with Gaussian priors, and robust least squares over them."""
 
-import collections
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -92,64 +91,82 @@ def estimate(
     prior's means, and the search goes on from the one that leads after a few steps.
 
     SciPy's needs the whole Jacobian at once, and tries one point at a time."""
-    identity, iterations = np.eye(len(parameters)), itertools.count()
+    searches, iterations = [_Search(parameters, model, x) for x in starts], itertools.count()
 
-    def best_of(points: Sequence[FloatArray]) -> _Point:
-        blocks = model.misses([parameters.values_at(point) for point in points])
-        losses = sum(np.log1p((misses / _CAUCHY) ** 2).sum(axis=1) for misses in blocks)
-        costs = _CAUCHY**2 * losses / model.redundancy + np.square(points).sum(axis=1)
-        if np.isnan(costs).all():
-            raise ConvergenceError("The fit's replays did not converge. Check the gates' units.")
-        best = int(np.nanargmin(costs))
-        return _Point(points[best], costs[best], [misses[best] for misses in blocks])
+    def advance(search: _Search) -> None:
+        done = next(iterations)
+        progress(done / max(_USUAL_ITERATIONS, done + 2))
+        search.advance()
 
-    def normal_equations(at: _Point, rough: bool) -> tuple[FloatArray, FloatArray]:
+    for search in searches:
+        for _ in range(_HEAT):
+            advance(search)
+    leader = min(searches, key=lambda search: search.at.cost)
+    while not leader.settled:
+        advance(leader)
+    progress(1.0)
+    # The larger of two accounts: the curvature's, and the scatter of the blocks' own pulls.
+    covariance = np.linalg.inv(leader.curvature)
+    scatter = ((leader.pulls @ covariance) ** 2).sum(axis=0)
+    shrunk = np.sqrt(np.maximum(covariance.diagonal(), np.minimum(scatter, 1)))
+    vague = {name: np.flatnonzero(x > 0.5).tolist() for name, x in parameters.named(shrunk).items()}
+    return Estimate(
+        values=parameters.values_at(leader.at.place),
+        errors=parameters.named(parameters.width * shrunk),
+        undetermined={name: entries for name, entries in vague.items() if entries},
+    )
+
+
+class _Search:
+    """The way down from one start."""
+
+    def __init__(self, parameters: Parameters, model: Model, start: Mapping[str, float]) -> None:
+        self._parameters, self._model, self._rough, self.settled = parameters, model, True, False
+        self._path = [self._best_of([parameters.place_of(start)])]
+
+    @property
+    def at(self) -> _Point:
+        return self._path[-1]
+
+    def advance(self) -> None:
+        before = self.at
+        self.curvature, self.pulls = self._normal_equations()
+        self._path.append(at := self._step())
+        gain = self._path[-4:][0].cost - at.cost
+        stalled = at is before or gain < max(_SETTLED * at.cost, _CHANCE)
+        self.settled = stalled and not self._rough
+        self._rough &= before.cost - at.cost > max(_FAR * at.cost, _CHANCE)
+
+    def _normal_equations(self) -> tuple[FloatArray, FloatArray]:
         """The curvature, and each block's share of the gradient."""
-        curvature, pulls = identity.copy(), []
-        slopes = model.slopes(parameters.values_at(at.place), rough)
-        for misses, block in zip(at.misses, slopes, strict=True):
+        parameters, model = self._parameters, self._model
+        curvature, pulls = np.eye(len(parameters)), []
+        slopes = model.slopes(parameters.values_at(self.at.place), self._rough)
+        for misses, block in zip(self.at.misses, slopes, strict=True):
             root = 1 / np.sqrt(model.redundancy * (1 + (misses / _CAUCHY) ** 2))
             weighted = block * parameters.width * root[:, None]
             curvature += weighted.T @ weighted
             pulls.append(weighted.T @ (root * misses))
         return curvature, np.array(pulls)
 
-    def step(at: _Point, curvature: FloatArray, pulls: FloatArray, lately: FloatArray) -> _Point:
-        gradient = pulls.sum(axis=0) + at.place
-        move = functools.cache(lambda x: np.linalg.solve(curvature + x * identity, -gradient))
-        for first in range(0, len(_TRIALS), model.at_once):
-            trials = _TRIALS[first : first + model.at_once]
+    def _step(self) -> _Point:
+        """The present point again, if no trial is better."""
+        at, identity = self.at, np.eye(len(self._parameters))
+        gradient, lately = self.pulls.sum(axis=0) + at.place, at.place - self._path[-3:][0].place
+        move = functools.cache(lambda x: np.linalg.solve(self.curvature + x * identity, -gradient))
+        for first in range(0, len(_TRIALS), self._model.at_once):
+            trials = _TRIALS[first : first + self._model.at_once]
             places = [at.place + move(damping) + share * lately for damping, share in trials]
             with contextlib.suppress(ConvergenceError):
-                if (trial := best_of(places)).cost < at.cost:
+                if (trial := self._best_of(places)).cost < at.cost:
                     return trial
         return at
 
-    def descend(start: Mapping[str, float]) -> Iterator[tuple[_Point, FloatArray, FloatArray]]:
-        path, rough = [best_of([parameters.place_of(start)])], True
-        while True:
-            before, iteration = path[-1], next(iterations)
-            progress(iteration / max(_USUAL_ITERATIONS, iteration + 2))
-            curvature, pulls = normal_equations(before, rough)
-            path.append(at := step(before, curvature, pulls, before.place - path[-3:][0].place))
-            yield at, curvature, pulls
-            gain = path[-4:][0].cost - at.cost
-            if not rough and (at is before or gain < max(_SETTLED * at.cost, _CHANCE)):
-                return
-            rough &= before.cost - at.cost > max(_FAR * at.cost, _CHANCE)
-
-    searches = [descend(start) for start in starts]
-    heats = {search: list(itertools.islice(search, _HEAT))[-1] for search in searches}
-    leader = min(heats, key=lambda search: heats[search][0].cost)
-    at, curvature, pulls = collections.deque(itertools.chain([heats[leader]], leader), 1)[0]
-    progress(1.0)
-    # The larger of two accounts: the curvature's, and the scatter of the blocks' own pulls.
-    covariance = np.linalg.inv(curvature)
-    scatter = ((pulls @ covariance) ** 2).sum(axis=0)
-    shrunk = np.sqrt(np.maximum(covariance.diagonal(), np.minimum(scatter, 1)))
-    vague = {name: np.flatnonzero(x > 0.5).tolist() for name, x in parameters.named(shrunk).items()}
-    return Estimate(
-        values=parameters.values_at(at.place),
-        errors=parameters.named(parameters.width * shrunk),
-        undetermined={name: entries for name, entries in vague.items() if entries},
-    )
+    def _best_of(self, places: Sequence[FloatArray]) -> _Point:
+        blocks = self._model.misses([self._parameters.values_at(place) for place in places])
+        losses = sum(np.log1p((misses / _CAUCHY) ** 2).sum(axis=1) for misses in blocks)
+        costs = _CAUCHY**2 * losses / self._model.redundancy + np.square(places).sum(axis=1)
+        if np.isnan(costs).all():
+            raise ConvergenceError("The fit's replays did not converge. Check the gates' units.")
+        best = int(np.nanargmin(costs))
+        return _Point(places[best], costs[best], [misses[best] for misses in blocks])
