@@ -93,19 +93,19 @@ def set_up(
     nodes, signs = outputs[used].tolist(), used * [1.0, -1.0]
     owns = np.arange(len(outputs))[:, None] == np.nonzero(used)[0]
     runs = runs_behind(gates) if mismatch is None else None
-    if not (runs and (twin := mount(runs.device, network, sources, outputs))):
+    if not (runs and runs.device.board):
         wiring = wire(network, tuple(sources), tuple(nodes))
         mismatch = runs.mismatch(values.shape[-1]) if runs else checked_mismatch(mismatch, values)
         return Bench(wiring, values, mismatch, volts, nodes, owns * signs[used], np.zeros(1))
-    wiring = wire(twin.network, tuple(sources), tuple(nodes), False, twin.setup.jumpers)
-    parts = runs.mounted(twin, wiring)
+    twin = mount(runs.device, network, sources, outputs)
+    parts = twin.draw(runs.identities())
     assert parts.flaws
     assert parts.mismatch is not None
     gain, offset, _ = np.moveaxis(parts.flaws.terminals[0], -1, 0) * signs
     return Bench(
-        wiring,
+        twin.wire(training=False),
         values,
-        runs.along_axes(parts.mismatch[:, 0, : values.shape[-1]]),
+        runs.along_axes(parts.mismatch[:, 0]),
         volts + twin.source_offset,
         nodes,
         owns * gain[used],

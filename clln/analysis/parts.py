@@ -1,6 +1,5 @@
 """The parts that a result's gates were trained on, drawn again from their seeds."""
 
-import dataclasses
 import functools
 import json
 from dataclasses import dataclass
@@ -10,11 +9,8 @@ import numpy as np
 import xarray as xr
 
 from clln.circuit.network import Network
-from clln.circuit.wiring import Wiring
 from clln.devices import device as devices
 from clln.devices.draws import Identity, draw_parts
-from clln.devices.mount import Mount
-from clln.engine.parts import Parts
 from clln.errors import InputError
 from clln.learning.stored import RUN, as_runs, seeded_by
 from clln.spec import FloatArray
@@ -47,15 +43,8 @@ class Runs:
         device = self.device
         if not (device.threshold_spread or device.strength_spread or device.dead_fraction):
             return None
-        found = draw_parts(device, self._identities(), learners).mismatch
+        found = draw_parts(device, self.identities(), learners).mismatch
         return None if found is None else self.along_axes(found[:, 0])
-
-    def mounted(self, mount: Mount, wiring: Wiring) -> Parts:
-        """A twin's, with a row for each run."""
-        runs = self._identities()
-        parts = draw_parts(self.device, runs, len(mount.network.learners))
-        parts = dataclasses.replace(parts, mismatch=wiring.engine_mismatch(parts.mismatch))
-        return mount.fitted(parts, wiring, mount.errors(runs, True))
 
     def along_axes(self, by_run: FloatArray) -> FloatArray:
         """With the run's axis replaced by axes that broadcast against the array's leading ones."""
@@ -64,7 +53,7 @@ class Runs:
         numbers = numbers.squeeze([dim for dim in RUN if dim not in self.values.dims])
         return by_run[numbers.set_dims(self.values.dims[:-1]).values]
 
-    def _identities(self) -> list[Identity]:
+    def identities(self) -> list[Identity]:
         # Joined results keep only the first one's configuration.
         if others := {*self.values.dims, *self.values.coords} - _OWN_LABELS:
             raise InputError(

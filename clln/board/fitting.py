@@ -14,7 +14,7 @@ from clln.board.recording import Recording, Terminals
 from clln.circuit.elements import Soft
 from clln.circuit.solution import solve_wired
 from clln.circuit.wiring import wire
-from clln.devices.board import Board, Learners, Pairs, Setup, Transistors
+from clln.devices.board import Board, Learners, Pairs, Setup, Transistors, mismatch_in
 from clln.devices.device import Device
 from clln.errors import InputError
 from clln.learning.clamps import Pull
@@ -116,7 +116,7 @@ def _clamp_resistance(
 ) -> tuple[float, float] | None:
     """Ohms and their error: the slope of the nudge's shortfall against the clamp's current."""
     network = recordings[0].network.replace(law=statics.law_of(values))
-    (sources, outputs), mismatch = recordings[0].terminals, statics.mismatch_in(values, -1)
+    (sources, outputs), mismatch = recordings[0].terminals, mismatch_in(values, -1)
     free_wiring = wire(network, sources, jumpers=jumpers)
     currents, shortfalls = [], []
     for item in recordings:

@@ -10,7 +10,7 @@ from clln.circuit.elements import Soft
 from clln.circuit.network import Network
 from clln.circuit.solution import solve_wired
 from clln.circuit.wiring import LEAK, wire
-from clln.devices.board import Pairs
+from clln.devices.board import Pairs, mismatch_in
 from clln.learning.pool import Progress
 from clln.spec import FloatArray, IntArray
 
@@ -25,13 +25,6 @@ _STEP = 1e-6
 
 def law_of(values: Values) -> Soft:
     return Soft(**{name: max(float(values[name][0]), 1e-3) for name in _LAW})
-
-
-def mismatch_in(values: Mapping[str, FloatArray], side: int) -> FloatArray:
-    """As `clln.solve` takes it, for the free copy (1) or the clamped one (-1)."""
-    shift = values["threshold_shift"] + side * values["threshold_split"]
-    factor = values["strength"] * (1 + side * values["strength_split"])
-    return np.stack([shift, factor.clip(0)], axis=1)
 
 
 def evenly(count: int) -> IntArray:

@@ -10,10 +10,9 @@ import numpy as np
 
 from clln.board.recording import Recording
 from clln.board.replaying import Replay, replay
-from clln.board.statics import mismatch_in
 from clln.circuit.solution import solve_wired
 from clln.circuit.wiring import wire
-from clln.devices.board import Pairs
+from clln.devices.board import Pairs, mismatch_in
 from clln.devices.device import Device, resolve
 from clln.errors import CllnError, ConvergenceError, InputError
 from clln.learning.pool import Progress

@@ -68,7 +68,7 @@ def wire(
     jumpers: tuple[tuple[int, int], ...] = (),
     clamp_resistance: float = 0.0,
 ) -> Wiring:
-    _check_terminals(network, sources, outputs)
+    check_terminals(network, sources, outputs)
     soft = {n: network.source_resistance[n] for n in sources if n in network.source_resistance}
     soft |= dict.fromkeys(outputs if clamp_resistance else (), clamp_resistance)
     supply = {node: len(network.nodes) + number for number, node in enumerate(soft)}
@@ -114,7 +114,7 @@ def _series(node: object, ohms: float) -> Resistor:
     return Resistor(resistance=1 / (1 / ohms - LEAK))
 
 
-def _check_terminals(network: Network, sources: Sequence[int], outputs: Sequence[int]) -> None:
+def check_terminals(network: Network, sources: Sequence[int], outputs: Sequence[int]) -> None:
     if not sources:
         raise InputError("No node is driven. Give at least one source.")
     count = len(network.nodes)

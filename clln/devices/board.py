@@ -1,6 +1,6 @@
 """One measured board: its circuit, and the errors of each of its edges. See docs/board.md."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
@@ -38,6 +38,13 @@ class Transistors(_ByEdge):
     strength_split: tuple[Split, ...] = ()  # relative
 
 
+def mismatch_in(values: Mapping[str, FloatArray], side: int) -> FloatArray:
+    """From `Transistors` as arrays, for the free copy (1) or the clamped one (-1)."""
+    shift = values["threshold_shift"] + side * values["threshold_split"]
+    factor = values["strength"] * (1 + side * values["strength_split"])
+    return np.stack([shift, factor.clip(0)], axis=-1)
+
+
 class Learners(_ByEdge):
     """The learning circuits. What depends on the gate is given at REFERENCE_GATE."""
 
@@ -57,6 +64,10 @@ class Learners(_ByEdge):
     creep: Reals = ()  # V/s by the clock
     lowest_gate: Annotated[Reals, Field(min_length=1)]
     highest_gate: Annotated[Reals, Field(min_length=1)]
+
+    @property
+    def mean_gain(self) -> float:
+        return float(np.mean(self.gain or 1))
 
 
 class Setup(Spec):
@@ -91,7 +102,7 @@ class Setup(Spec):
         learners = _scaled(
             self.learners, (*errors, "pickup", "crosstalk", "charge", "creep"), factor
         )
-        gain = float(np.mean(self.learners.gain or 1))
+        gain = self.learners.mean_gain
         pairs = zip(self.source_resistance, self.clamped_source_resistance, strict=True)
         return self.replace(
             **_scaled(self, ("source_offset", "clamp_offset", "feedback_offset"), factor),

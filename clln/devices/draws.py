@@ -22,12 +22,7 @@ def electronics(device: Device) -> Electronics:
     return Electronics(**{field.name: getattr(device, field.name) for field in fields(Electronics)})
 
 
-def draw_parts(
-    device: Device,
-    runs: Sequence[Identity],
-    edges: int,
-    stage_memory: Sequence[FloatArray | None] = (),
-) -> Parts:
+def draw_parts(device: Device, runs: Sequence[Identity], edges: int) -> Parts:
     """Each error has its own stream, so adding or scaling one leaves the others as they were."""
 
     def spread(size: float, purpose: str, *shape: int) -> FloatArray:
@@ -62,5 +57,4 @@ def draw_parts(
         wander=wander,
         gate_leakage=leakage,
         key=np.concatenate([seeds.key(*run, "noise") for run in runs]),
-        stage_memory=stage_memory,
     )

@@ -48,5 +48,5 @@ class Parts:
     wander: FloatArray | None  # at the start
     gate_leakage: FloatArray | None
     key: FloatArray  # (run,): 64 random bits
-    stage_memory: Sequence[FloatArray | None]  # for each correction, (run, edge, value)
+    stage_memory: Sequence[FloatArray | None] = ()  # for each correction, (run, edge, value)
     flaws: Flaws | None = None

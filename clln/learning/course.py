@@ -7,6 +7,7 @@ import numpy as np
 from clln import seeds
 from clln.circuit.wiring import Wiring
 from clln.devices.draws import electronics
+from clln.devices.mount import Mount
 from clln.engine import instruction
 from clln.engine.course import Course, Watch
 from clln.errors import InputError
@@ -27,24 +28,20 @@ GOALS = {
 
 
 def make_course(
+    mount: Mount,
     wiring: Wiring,
-    outputs: IntArray,
     task: Task,
     settings: Settings,
     done: int,
     calibrated: bool,
-    clock_ratio: float = 1.0,
-    gain: float = 1.0,
 ) -> Course:
-    """`done` is the number of epochs in the run that this one continues. `gain` is how many times
-    faster than the device's γ its circuits learn."""
+    """`done` is the number of epochs in the run that this one continues."""
     epochs, phases = range(done, done + settings.epochs), task.phases or (task.training_samples,)
-    rounds = _rounds(task, settings, gain)
+    rounds = _rounds(task, settings, mount.gain)
     order, pulse = sample_order(task, settings.pulse, rounds), settings.pulse / rounds
     steps = len(order) // len(phases)
     phase, within = np.divmod(np.arange(len(order)), steps)
-    sizes = np.array(phases)
-    batch = {"sample": 1, "epoch": sizes[phase]}.get(settings.update, settings.update)  # type: ignore[arg-type]
+    batch = _batch_sizes(task, settings)[phase]
     watches = []
     if settings.trace:
         watches.append(
@@ -56,16 +53,16 @@ def make_course(
     return Course(
         circuit=wiring.circuit,
         learners=len(wiring.network.learners),
-        outputs=outputs,
+        outputs=np.array([[wiring.behind.get(node, node) for node in x] for x in mount.outputs]),
         electronics=electronics(settings.device),
         stages=[stage for item in settings.correction if (stage := item.stage())],
         scrambled=Noise() in settings.correction,
-        teacher=make_teacher(settings.clamp, task, pulse, pulse * clock_ratio),
+        teacher=make_teacher(settings.clamp, task, pulse, pulse * mount.clock_ratio),
         symmetric=settings.clamp.symmetric,
         meters_energy=settings.energy,
         training_samples=task.training_samples,
         order=order,
-        closes_batch=((within + 1) % np.asarray(batch) == 0) | (within + 1 == steps),
+        closes_batch=((within + 1) % batch == 0) | (within + 1 == steps),
         shuffle_from=phase * steps if settings.shuffle else None,
         shuffle_key=seeds.key(settings.seed, "shuffle"),
         epochs=epochs,
@@ -78,9 +75,16 @@ def make_course(
 def _rounds(task: Task, settings: Settings, gain: float) -> int:
     """Fast circuits take a long pulse in several rounds through the samples. Their steps are then
     either short, or no coarser than those of ordinary circuits."""
-    most = max(task.phases or [task.training_samples])
-    batch = {"sample": 1, "epoch": most}.get(settings.update, settings.update)  # type: ignore[arg-type]
-    return math.ceil(max(gain * min(min(int(batch), most) * settings.pulse / _SHORT_STEP, 1), 1))
+    step = min(_batch_sizes(task, settings).max(), task.training_samples) * settings.pulse
+    return math.ceil(max(gain * min(step / _SHORT_STEP, 1), 1))
+
+
+def _batch_sizes(task: Task, settings: Settings) -> IntArray:
+    """In each phase."""
+    sizes = np.array(task.phases or [task.training_samples])
+    if settings.update == "epoch":
+        return sizes
+    return np.full(len(sizes), 1 if settings.update == "sample" else settings.update)
 
 
 def sample_order(task: Task, pulse: float, rounds: int = 1) -> IntArray:

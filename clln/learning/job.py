@@ -11,10 +11,9 @@ from numpy.typing import ArrayLike
 
 from clln.circuit.network import Network
 from clln.circuit.solution import learning_gates
-from clln.circuit.wiring import wire
 from clln.devices.device import RandomGates
-from clln.devices.draws import Identity, draw_parts, normals
-from clln.devices.mount import mount
+from clln.devices.draws import Identity, normals
+from clln.devices.mount import Changes, mount
 from clln.engine.course import Samples
 from clln.engine.group import Group
 from clln.engine.lanes import LANES
@@ -54,47 +53,31 @@ class Job:
             )
         if not len(network.learners):
             raise InputError("Every edge is a fixed part. Add at least one that learns.")
-        self.network, self.settings, self.tasks = network, settings, panel(tasks)
+        self.settings, self.tasks = settings, panel(tasks)
         self.origin = origin or Origin(range(settings.draws))
         self.names = self.origin.names or [task.name for task in self.tasks]
         self.runs = len(self.tasks) * settings.draws
         self.groups = -(-self.runs // LANES)
         sources, outputs = self.tasks[0].terminals(network)
-        terminals = tuple(sources), tuple(outputs[outputs >= 0].tolist())
-        self.mount = mount(settings.device, network, sources, outputs)
-        self._feedback = not isinstance(settings.clamp, Pull) or settings.clamp.feedback
-        if self.mount:
-            self.network = network = self.mount.network
-            ohms = 0.0 if self._feedback else self.mount.setup.clamp_resistance
-            self.wiring = wire(network, *terminals, True, self.mount.setup.jumpers, ohms)
-            outputs = np.array([[self.wiring.behind.get(n, n) for n in pair] for pair in outputs])
-        else:
-            self.wiring = wire(network, *terminals, True)
-        clock_ratio = self.mount.setup.clock_ratio if self.mount else 1.0
+        feedback = not isinstance(settings.clamp, Pull) or settings.clamp.feedback
+        self.mount = mount(settings.device, network, sources, outputs, feedback)
+        self.network, self.wiring = self.mount.network, self.mount.wire(training=True)
         calibrated = "memory" in self.origin.state
         self.course = make_course(
-            self.wiring,
-            outputs,
-            self.tasks[0],
-            settings,
-            self.origin.epochs,
-            calibrated,
-            clock_ratio,
-            float(np.mean(self.mount.setup.learners.gain or 1)) if self.mount else 1.0,
+            self.mount, self.wiring, self.tasks[0], settings, self.origin.epochs, calibrated
         )
         self._check_size()
         self.start = self._start(RandomGates() if gates is None else gates)
         inputs = [volts for task in self.tasks for volts in _voltage_range(task, outputs)]
         rails = settings.device.lowest_gate, settings.device.highest_gate
-        network.law.check_range(rails, (min(inputs), max(inputs)))
+        self.network.law.check_range(rails, (min(inputs), max(inputs)))
 
     @property
     def effort(self) -> float:
         """Of one group."""
         return effort_of(len(self.network.edges), len(self.course.steps))
 
-    def group(self, number: int, changes: Mapping[str, FloatArray] | None = None) -> Group:
-        """`changes` are added to a twin's errors, run by run."""
+    def group(self, number: int, changes: Changes | None = None) -> Group:
         settings, edges = self.settings, self.course.learners
         runs = np.arange(number * LANES, min((number + 1) * LANES, self.runs))
         rows, columns = np.divmod(runs, settings.draws)
@@ -109,20 +92,15 @@ class Job:
         else:
             gates = self.start[rows, columns]
         earlier = {name: values[runs] for name, values in self.origin.state.items()}
-        parts = draw_parts(settings.device, identities, edges, self._memory(identities, earlier))
+        parts = self.mount.draw(identities, changes)
         parts = dataclasses.replace(
             parts,
-            mismatch=self.wiring.engine_mismatch(parts.mismatch),
+            mismatch=self.mount.engine_mismatch(self.wiring, parts),
             wander=earlier.get("wander", parts.wander),
+            stage_memory=self._memory(identities, earlier),
         )
-        inputs = np.array([task.inputs for task in tasks])
-        if self.mount:
-            errors = self.mount.errors(identities, self._feedback)
-            errors |= {name: errors[name] + change for name, change in (changes or {}).items()}
-            parts = self.mount.fitted(parts, self.wiring, errors)
-            inputs += self.mount.source_offset
         samples = Samples(
-            inputs=inputs,
+            inputs=np.array([task.inputs for task in tasks]) + self.mount.source_offset,
             labels=np.array([task.labels for task in tasks]),
             margin=np.array([task.margin for task in tasks]),
         )

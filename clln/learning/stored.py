@@ -71,9 +71,8 @@ def check_network(result: xr.Dataset, network: "Network") -> None:
 
     ends = np.stack([result["first_node"].values, result["second_node"].values], axis=1)
     stored, ours = configuration_of(result)["network"], json.loads(json.dumps(network.describe()))
-    if board := resolve(
-        configuration_of(result)["device"]
-    ).board:  # it brought its own law and source resistances
+    device = resolve(configuration_of(result)["device"])
+    if board := device.board:  # it brought its own law and source resistances
         board.check_law(network)
         ours["law"] = stored["law"]
         ours["source_resistance"] = stored["source_resistance"] | ours["source_resistance"]

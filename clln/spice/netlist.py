@@ -12,7 +12,7 @@ from clln import __version__
 from clln.circuit import laws
 from clln.circuit.network import Network
 from clln.circuit.solution import learning_gates
-from clln.circuit.wiring import LEAK, _check_terminals
+from clln.circuit.wiring import LEAK, check_terminals
 from clln.errors import InputError
 from clln.spec import FloatArray, finite_array
 from clln.spice.ngspice import TIME_LIMIT, simulate
@@ -46,7 +46,7 @@ def export(
     if not isinstance(sources, Mapping):
         raise InputError("sources must map nodes to volts, such as {0: 0.4, 5: 0.0}.")
     driven = [network.index(node) for node in sources]
-    _check_terminals(network, driven, ())
+    check_terminals(network, driven, ())
     volts, gate_volts = finite_array("sources", [*sources.values()]), learning_gates(network, gates)
     if volts.ndim != 1 or gate_volts.ndim != 1:
         raise InputError("A netlist holds one case. Give one voltage for each gate and source.")

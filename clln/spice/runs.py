@@ -10,9 +10,8 @@ from clln import store
 from clln.circuit.elements import Resistor
 from clln.circuit.network import Network
 from clln.circuit.topologies import lattice
-from clln.circuit.wiring import JUMPER, wire
+from clln.circuit.wiring import JUMPER
 from clln.devices import device as devices
-from clln.devices.draws import draw_parts
 from clln.devices.mount import mount
 from clln.errors import InputError, listed
 from clln.learning.experiment import Experiment
@@ -82,22 +81,17 @@ class Run:
     def netlist(self, sample: int, settings: Sequence[str]) -> str:
         """Of the free copy, under a sample's inputs and then each `NODE=VOLTS`."""
         network, volts = self.network, self._sources(sample, settings)
-        runs, count = [(self.seed, self.name, self.draw)], len(network.learners)
-        parts, gates = draw_parts(self.device, runs, count), self.gates
         outputs = self.task.terminals(network)[1] if self.task else np.zeros((0, 2), dtype=int)
-        if twin := mount(self.device, network, list(volts), outputs):
-            wiring = wire(twin.network, tuple(volts))
-            parts = replace(parts, mismatch=wiring.engine_mismatch(parts.mismatch))
-            parts = twin.fitted(parts, wiring, twin.errors(runs, feedback=True))
-            volts = dict(zip(volts, np.add([*volts.values()], twin.source_offset), strict=True))
-            network = twin.network
-            for ends in twin.setup.jumpers:
-                first, second = (network.nodes[node] for node in ends)
-                network = network.with_edge(first, second, Resistor(resistance=JUMPER))
-            gates = np.pad(gates, (0, len(twin.setup.jumpers))) if np.ndim(gates) else gates
-        sources = {network.nodes[node]: value for node, value in volts.items()}
-        mismatch = None if parts.mismatch is None else parts.mismatch[0, 0, :count]
-        return export(network, gates, sources, mismatch)
+        mounted = mount(self.device, network, list(volts), outputs)
+        mismatch = mounted.draw([(self.seed, self.name, self.draw)]).mismatch
+        network, gates = mounted.network, self.gates
+        for first, second in mounted.jumpers:
+            ends = network.nodes[first], network.nodes[second]
+            network = network.with_edge(*ends, Resistor(resistance=JUMPER))
+        gates = np.pad(gates, (0, len(mounted.jumpers))) if np.ndim(gates) else gates
+        given = np.add([*volts.values()], mounted.source_offset).tolist()
+        sources = {network.nodes[node]: value for node, value in zip(volts, given, strict=True)}
+        return export(network, gates, sources, None if mismatch is None else mismatch[0, 0])
 
     def _sources(self, sample: int, settings: Sequence[str]) -> dict[int, float]:
         volts: dict[int, float] = {}
