@@ -1,30 +1,57 @@
-"""The Python examples of the README and the docs must run, and so must the notebooks."""
+"""Every example of the README and the docs must work, and so must the notebooks."""
 
 import re
 from pathlib import Path
 
 import nbformat
 import pytest
+from examples import exercise
 from matplotlib import pyplot as plt
 from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(\w+)(?: (\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
-    """A block with a name after its language is a file that later examples read."""
+@PAGES
+def test_examples_work(page, tmp_path, monkeypatch, request):
+    if re.search(r"^(ngspice|clln spice verify) ", text := page.read_text(), re.MULTILINE):
+        request.getfixturevalue("ngspice")
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for language, file, code in BLOCK.findall(text := page.read_text()):
-        if file:
-            Path(file).write_text(code)
-        elif language == "python":
-            exec(compile(code, page.name, "exec"), names)
+    exercise(text)
     plt.close("all")
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("```sh\nfalse\ntrue\n```", "assert 1 == 0"),
+        ("```bash\ntrue\n```", "Nothing exercises"),
+        ("```csv a.csv\nx,y\n```", "No example uses"),
+        ("```toml\nsizez = [4]\n```", "No reader accepts"),
+        ("```text\nsbatch job\n```", "Nothing rehearses"),
+        ("```text\nclln ladder scalng --out a/b\n```", "Did you mean 'scaling'"),
+        ("```text\nclln board validate a.mat --devise b.toml\n```", "No such option"),
+        ("```text\nclln ladder --methods sdill\n```", "sdill"),
+        ("```text\ndask worker --nworkers\n```", "requires an argument"),
+        ("`clln tolerance PARAMETER --yeld`", "No such option"),
+        ("`clln spice check`", "No such command"),
+        ("`make check`", "No rule"),
+        ("`pip install '.[bord]'`", "bord"),
+        ("`python benchmarks/gone.py`", "gone.py"),
+    ],
+)
+def test_a_rotten_example_fails(text, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(Exception, match=cause):
+        exercise(text)
+
+
+@PAGES
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / link).exists(), link
 
 

@@ -1,17 +1,6 @@
-import os
-import shutil
 import tempfile
 
 import pytest
-
-
-@pytest.fixture(scope="session")
-def ngspice():
-    if shutil.which("ngspice") is None:
-        message = "ngspice is not installed. `make test` installs it."
-        if os.environ.get("CI", "").lower() in ("true", "1"):
-            pytest.fail(message)
-        pytest.skip(message)
 
 
 @pytest.fixture(autouse=True)
