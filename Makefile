@@ -1,16 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Python compiles the few modules that are used, when it first imports them.
+INSTALL := $(BIN)/pip install --quiet --no-compile --editable
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: ladder test benchmark ngspice
+.PHONY: ladder test lint pytest benchmark ngspice
 
 ladder: .venv/base
 	$(BIN)/clln ladder
 
-test: .venv/dev ngspice
+test:
+	@$(MAKE) --no-print-directory --jobs=2 lint pytest
+
+lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q
+
+# The first line compiles the engine, or else every worker would.
+pytest: .venv/dev ngspice
+	$(BIN)/python -c "import clln; clln.solve(clln.lattice(4), 2.33, {0: 0.1})"
+	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 benchmark: .venv/dev ngspice
 	$(BIN)/python benchmarks/engine.py
@@ -23,11 +33,13 @@ ngspice:
 		$$apt update -qq; $$apt install -qq -y --no-install-recommends ngspice; \
 	} || echo "Could not install ngspice. Install it with your package manager." >&2
 
-.venv/base: pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+
+.venv/base: pyproject.toml | $(BIN)/pip
+	$(INSTALL) .
 	touch $@
 
-.venv/dev: .venv/base
-	$(BIN)/pip install --quiet --editable '.[dev,digital]' torch==2.13.0
-	touch $@
+.venv/dev: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[dev,digital]' torch==2.13.0
+	touch $@ .venv/base
