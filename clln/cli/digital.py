@@ -56,7 +56,6 @@ def digital(
     from clln import digital as tracks
     from clln.digital.folder import RESULT
     from clln.digital.protocol import preset_for
-    from clln.digital.study import use_threads
 
     preset = preset_for(track, dataset)
     protocol = tracks.Protocol.load(
@@ -67,14 +66,17 @@ def digital(
         corruption=_given(bias=bias, strength=strength, read_noise=read_noise),
     )
     name = Path(preset).stem
-    folder = out or Path("results") / name
-    if workers is not None:
-        use_threads(workers)
-    elif protocol.dataset == "digits":  # on 8 x 8 images a second thread only slows it
-        use_threads(1)
+    folder = (out or Path("results") / name).expanduser()
     with progress(name, f"Interrupted. Finished work is in {folder}; run again to resume.") as tell:
         result = tracks.run(
-            protocol, folder, data=data, download=download, device=device, test=test, progress=tell
+            protocol,
+            folder,
+            data=data,
+            download=download,
+            device=device,
+            workers=workers,
+            test=test,
+            progress=tell,
         )
     if test:
         publish(result, folder / RESULT, as_json)
@@ -112,7 +114,8 @@ def _print(result: "xr.Dataset", as_json: bool, *, tested: bool) -> None:
         print(json.dumps({"summary": json.loads(table.to_json(orient="records"))}, indent=1))
         return
     rows = [_cells(row) for row in table.to_dict("records")]
-    title = f"Accuracy in %, mean of {result.sizes['seed']} seeds. A diverged run counts as chance."
+    seeds = "one seed" if (count := result.sizes["seed"]) == 1 else f"mean of {count} seeds"
+    title = f"Accuracy in %, {seeds}. A diverged run counts as chance."
     print_table(title, list(rows[0]), [list(row.values()) for row in rows])
 
 

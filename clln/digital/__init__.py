@@ -9,11 +9,10 @@ class MissingExtraError(CllnError, ImportError):
     """The `digital` extra is not installed."""
 
 
-for _module, _package in (("torch", "torch"), ("sklearn", "scikit-learn")):
-    if find_spec(_module) is None:
-        raise MissingExtraError(
-            f"The digital tracks need {_package}. In clln's folder, run: pip install '.[digital]'"
-        )
+if find_spec("torch") is None:
+    raise MissingExtraError(
+        "The digital tracks need torch. In clln's folder, run: pip install '.[digital]'"
+    )
 
 # ruff: noqa: E402
 from clln.digital.channel import ARMS, Channel, Counts
@@ -23,6 +22,7 @@ from clln.digital.dualprop import DualPropagation, Dyads
 from clln.digital.equilibrium import EnergyNetwork, EquilibriumPropagation, Phases
 from clln.digital.feedback import DirectFeedbackAlignment, FeedbackAlignment, KolenPollack
 from clln.digital.folder import read
+from clln.digital.graphs import Graphed
 from clln.digital.learner import Backprop, Learner, alignment
 from clln.digital.network import Network, Wiring
 from clln.digital.perturbation import LearnedFeedback, Probing
@@ -45,6 +45,7 @@ __all__ = [
     "EnergyNetwork",
     "EquilibriumPropagation",
     "FeedbackAlignment",
+    "Graphed",
     "KolenPollack",
     "LearnedFeedback",
     "Learner",

@@ -2,13 +2,16 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from clln.digital.corruption import Cells, Corruption, unit_noise
+from clln import seeds
+from clln.digital.corruption import Cells, Corruption
+from clln.digital.noise import Source, unit_noise
 from clln.errors import InputError, remedy_for
 
 ARMS = ("clean", "noise", "raw", "norm-matched", "static", "sdil", "sdil-fitted", "task-fitted")
@@ -44,7 +47,7 @@ def innovation(reading: Tensor, soma: Tensor, samples: Tensor, sampled_at: Tenso
     centre = total / count
     products, level = _sums(samples, sampled_at, centre)
     floor = _RIDGE * squares.mean() + torch.finfo(soma.dtype).tiny
-    slope = products / (_sums(sampled_at, sampled_at, centre)[0].clamp_min(0) + floor)
+    slope = products / ((squares - total * centre).clamp_min(0) + floor)
     intercept = level / count - slope * centre
     return reading.addcmul_(soma, slope.view(shape), value=-1).sub_(intercept.view(shape))
 
@@ -65,6 +68,7 @@ class Channel(nn.Module):
             raise InputError(f"Unknown arm {arm!r}. {remedy_for(arm, ARMS)}")
         self.arm, self.corruption, self.seed = arm, corruption or Corruption(), seed
         self.counts, self.calibrated, self._draws = Counts(), arm == "clean", 0
+        self.noise: Source = unit_noise
         self._first_batch: dict[int, tuple[Tensor, Tensor, Tensor]] | None = None
         self._cells = [
             Cells(shape, like, self.corruption, seed, layer) for layer, shape in enumerate(shapes)
@@ -103,47 +107,54 @@ class Channel(nn.Module):
         if self.arm == "clean" or self.calibrating:
             return signal
         self.counts.multiply_adds += _MULTIPLY_ADDS.get(self.arm, 0) * signal.numel()
-        bias = self._cells[layer].bias(soma, instructed=True)
+        bias = self._cells[layer].bias(soma)
         if self.arm == "noise":
-            bias.mul_(self._noise(bias).sign())
-        return self._correct(layer, self._read(layer, bias.add_(signal)), soma, resting)
-
-    def _correct(self, layer: int, reading: Tensor, soma: Tensor, resting: Tensor) -> Tensor:
+            bias.mul_(self.noise(bias, self._next_draw).sign())
+        reading = self._read(layer, bias + signal)
+        neutral = functools.partial(
+            self._neutral, layer, resting, bias if resting is soma else None
+        )
         match self.arm:
             case "static":
                 return reading.sub_(self.get_buffer(f"static_{layer}"))
             case "sdil":
-                return reading.sub_(self._neutral(layer, resting))
+                return reading.sub_(neutral())
             case "sdil-fitted":
-                return innovation(reading, soma, self._neutral(layer, resting), resting)
+                return innovation(reading, soma, neutral(), resting)
             case "task-fitted":
                 return innovation(reading, soma, reading, soma)
             case "norm-matched":
                 axes = tuple(range(1, reading.ndim))
                 wanted, own = (
                     torch.linalg.vector_norm(values, dim=axes, keepdim=True)
-                    for values in (reading - self._neutral(layer, resting), reading)
+                    for values in (reading - neutral(), reading)
                 )
                 return reading.mul_(wanted / own.clamp_min(torch.finfo(own.dtype).tiny))
         return reading
 
-    def _neutral(self, layer: int, resting: Tensor) -> Tensor:
+    def _neutral(self, layer: int, resting: Tensor, bias: Tensor | None = None) -> Tensor:
         self.counts.neutral_reads += resting.numel()
-        return self._read(layer, self._cells[layer].bias(resting, instructed=False))
+        return self._read(layer, self._cells[layer].neutral_bias(resting, bias))
 
     def _read(self, layer: int, values: Tensor) -> Tensor:
         if self.corruption.read_noise:
-            values.addcmul_(self._noise(values), self._cells[layer].noise_rms)
+            values.addcmul_(self.noise(values, self._next_draw), self._cells[layer].noise_rms)
         return values
 
-    def _noise(self, like: Tensor) -> Tensor:
+    def _next_draw(self) -> tuple[int | str, ...]:
         self._draws += 1
-        return unit_noise(like, "reading", self.seed, self._draws)
+        return "reading", self.seed, self._draws
+
+    def _settings(self) -> int:
+        """A digest, so that a state dict holds only numbers."""
+        return int(seeds.key(self.arm, self.seed, repr(self.corruption)).view("<i8")[0])
 
     def get_extra_state(self) -> dict[str, Any]:
-        counts = dataclasses.asdict(self.counts)
-        return {"counts": counts, "calibrated": self.calibrated, "draws": self._draws}
+        state = {"calibrated": self.calibrated, "draws": self._draws, "settings": self._settings()}
+        return state | {"counts": dataclasses.asdict(self.counts)}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.counts = Counts(**state["counts"])
-        self.calibrated, self._draws = state["calibrated"], state["draws"]
+        """Another arm's or corruption's faults are not this one's, so the next batch sizes them."""
+        self.counts, self._draws = Counts(**state["counts"]), state["draws"]
+        same = state.get("settings", self._settings()) == self._settings()
+        self.calibrated = self.arm == "clean" or (same and state["calibrated"])

@@ -1,6 +1,5 @@
-"""What spoils a teaching signal: a fixed bias in every cell, and read noise."""
+"""What spoils a teaching signal: a fixed bias in every cell, and the size of its read noise."""
 
-import functools
 from typing import Literal, TypeAlias
 
 import torch
@@ -11,7 +10,6 @@ from clln.errors import InputError
 from clln.spec import NonNegative, Spec
 
 Bias: TypeAlias = Literal["affine", "curved", "crosstalk", "task-only"]
-_SMALLEST_POOL = 2**21
 
 
 class Corruption(Spec):
@@ -31,23 +29,6 @@ def rms(values: Tensor) -> Tensor:
     return values.square().mean().sqrt()
 
 
-@functools.lru_cache(maxsize=8)
-def _pool(size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    values = seeds.generator("read noise").standard_normal(size)
-    return torch.from_numpy((values - values.mean()) / values.std()).to(device, dtype)
-
-
-def unit_noise(like: Tensor, *identity: int | str) -> Tensor:
-    """A read-only window, at a random place, on a pool of Gaussian values.
-
-    Drawing a new value for every reading would cost a small ResNet half a step.
-    """
-    size = max(_SMALLEST_POOL, 2 << like.numel().bit_length())
-    start = int(seeds.key(*identity).view("<u8")[0]) % (size - like.numel())
-    window = _pool(size, like.dtype, like.device)[start : start + like.numel()]
-    return window.view(like.movedim(1, -1).shape).movedim(-1, 1)  # channels last, on any device
-
-
 class Cells(nn.Module):
     """One layer's faults, which no correction may read. A convolution has one cell a channel."""
 
@@ -60,10 +41,9 @@ class Cells(nn.Module):
         self, shape: tuple[int, ...], like: Tensor, corruption: Corruption, seed: int, layer: int
     ) -> None:
         super().__init__()
-        self.corruption, self.layer = corruption, layer
-        cells = (1, shape[0]) + (1,) * (len(shape) - 1)
+        self.corruption, self.seed, self.layer = corruption, seed, layer
         for name in ("slope", "offset"):
-            self.register_buffer(name, normal(cells, like, "cells", seed, layer, name))
+            self.register_buffer(name, like.new_zeros((1, shape[0]) + (1,) * (len(shape) - 1)))
         self.register_buffer("soma_rms", like.new_ones(()))
         self.register_buffer("noise_rms", like.new_zeros(()))
 
@@ -76,20 +56,23 @@ class Cells(nn.Module):
             )
         self.soma_rms.copy_(rms(soma).clamp_min(torch.finfo(soma.dtype).eps))
         self.noise_rms.copy_(self.corruption.read_noise * size)
-        if self.corruption.strength:
-            gain = self.corruption.strength * size / rms(self.bias(soma, instructed=True))
-        else:
-            gain = torch.zeros_like(size)
+        for name, values in (("slope", self.slope), ("offset", self.offset)):
+            values.copy_(normal(values.shape, values, "cells", self.seed, self.layer, name))
+        gain = self.corruption.strength * size / rms(self.bias(soma))
         self.slope.mul_(gain)
         self.offset.mul_(gain)
 
-    def bias(self, soma: Tensor, *, instructed: bool) -> Tensor:
-        """A new tensor. `instructed` says whether this is a task reading or a neutral one."""
+    def bias(self, soma: Tensor) -> Tensor:
+        """In a task reading. It is a new tensor."""
         kind = self.corruption.bias
-        if kind == "task-only" and not instructed:
-            return torch.zeros_like(soma)
         if kind == "curved":
             soma = (soma * (2 / self.soma_rms)).sin_().mul_(self.soma_rms)
         elif kind != "affine":
             soma = torch.cat([soma[:, -1:], soma[:, :-1]], dim=1)  # the neighbouring cell's
         return torch.addcmul(self.offset, soma, self.slope)
+
+    def neutral_bias(self, resting: Tensor, known: Tensor | None = None) -> Tensor:
+        """`known` is `bias(resting)`, if the caller has it to spare."""
+        if self.corruption.bias == "task-only":
+            return torch.zeros_like(resting)
+        return self.bias(resting) if known is None else known

@@ -20,6 +20,11 @@ from clln.spec import Place
 DATASETS = ("digits", *SOURCES)
 _DEBIAN = Path("/usr/share/datasets")
 _TORCHVISION = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST"}
+# These two sets have the same file names and sizes. Their first labels tell them apart.
+_OPENINGS = {
+    (5, 0, 4, 1, 9, 2, 1, 3, 1, 4): "mnist",
+    (9, 0, 0, 3, 0, 2, 7, 2, 5, 5): "fashion-mnist",
+}
 _HELD_OUT = {"digits": 1 / 6, "cifar10": 1 / 10}  # and otherwise 5,000 of 60,000
 _SHIFT = 4
 
@@ -39,13 +44,21 @@ class Split:
     def take(self, which: Tensor | slice) -> tuple[Tensor, Tensor]:
         return (self.pixels[which] - self.mean).div_(self.deviation), self.labels[which]
 
+    def batch_count(self, size: int) -> int:
+        if not 1 <= size <= len(self):
+            raise InputError(
+                f"A batch of {size:,} cannot be taken from {len(self):,} training images. "
+                f"Give 1 to {len(self):,}."
+            )
+        return len(self) // size
+
     def batches(
         self, size: int, *, seed: int = 0, epoch: int = 0, augment: bool = False
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Shuffled and full. `augment` shifts each image by up to 4 pixels, and flips half."""
         generator = seeds.generator("batches", seed, epoch)
         order = torch.from_numpy(generator.permutation(len(self))).to(self.labels.device)
-        for start in range(0, len(self) - size + 1, size):
+        for start in range(0, self.batch_count(size) * size, size):
             images, labels = self.take(order[start : start + size])
             yield _shifted_and_flipped(images, generator) if augment else images, labels
 
@@ -59,7 +72,8 @@ def _shifted_and_flipped(images: Tensor, generator: np.random.Generator) -> Tens
     columns = np.where(generator.random((count, 1)) < 0.5, columns, columns[:, ::-1])
     index = (np.arange(count)[:, None, None], rows[:, :, None], columns[:, None, :])
     padded = functional.pad(images, [_SHIFT] * 4).permute(0, 2, 3, 1)
-    return padded[tuple(torch.from_numpy(i).to(images.device) for i in index)].permute(0, 3, 1, 2)
+    sent = tuple(torch.from_numpy(i).to(images.device, non_blocking=True) for i in index)
+    return padded[sent].permute(0, 3, 1, 2)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,13 +109,16 @@ def _from_files(
             folder /= inner
     read = formats.read_cifar if name == "cifar10" else formats.read_idx
     try:
-        return read(folder)
+        train, test = read(folder)
     except FileNotFoundError as missing:
-        if not download:
-            raise InputError(
-                f"There is no {missing} in {folder}. Name the folder of {name} with --data, "
-                "or add --download."
-            ) from None
+        fault = f"There is no {missing} in {folder}"
+    else:
+        if (found := _OPENINGS.get(tuple(train[1][:10].tolist()), name)) == name:
+            return train, test
+        fault = f"{folder} holds {found}"
+    if not download:
+        raise InputError(f"{fault}. Name the folder of {name} with --data, or add --download.")
+    folder = folder if folder.name == name else folder / name  # so that sets can share a root
     fetch(SOURCES[name], folder)
     return _from_files(name, folder, download=False)
 

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from clln.digital.corruption import Corruption
 from clln.digital.learner import Learner, enough_sweeps
-from clln.digital.stack import Gradients, Stack
+from clln.digital.network import Gradients
+from clln.digital.stack import Stack
 from clln.spec import Count, NonNegative, Positive, Spec
 
 

@@ -1,17 +1,19 @@
 """Equilibrium Propagation on a layered Hopfield energy."""
 
+import contextlib
 import math
-from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, NamedTuple
 
 import pydantic
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from clln.digital.corruption import Corruption
 from clln.digital.learner import Learner, enough_sweeps
-from clln.digital.network import Network
-from clln.digital.stack import Drive, Gradients, Stack
+from clln.digital.network import Gradients, Network
+from clln.digital.stack import Drive, Stack
 from clln.errors import InputError
 from clln.spec import Count, Positive, Spec
 
@@ -91,6 +93,22 @@ class EnergyNetwork(Network):
         return outputs - functional.one_hot(labels, self.classes)
 
 
+@contextlib.contextmanager
+def _whole_floats() -> Iterator[None]:
+    """By default a GPU rounds a convolution's inputs to 10 bits, and the phases differ by less."""
+    cudnn: Any = torch.backends.cudnn
+    if hasattr(cudnn, "conv"):  # since torch 2.9
+        owner, name, exact = cudnn.conv, "fp32_precision", "ieee"
+    else:
+        owner, name, exact = cudnn, "allow_tf32", False  # type: ignore[assignment]
+    before = getattr(owner, name)
+    setattr(owner, name, exact)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
 class EquilibriumPropagation(Learner[EnergyNetwork]):
     """The channel carries the difference between the phases, and their mean is the soma.
     Relaxation itself stays clean."""
@@ -110,6 +128,7 @@ class EquilibriumPropagation(Learner[EnergyNetwork]):
         self.phases = phases or Phases()
         enough_sweeps("nudged_sweeps", self.phases.nudged_sweeps, model)
 
+    @_whole_floats()
     def _estimate(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Gradients]:
         model, beta, sweeps = self.model, self.phases.beta, self.phases.nudged_sweeps
         free, targets = model.free(inputs), functional.one_hot(labels, model.classes).to(inputs)

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from clln.digital.channel import Channel
 from clln.digital.corruption import Corruption, normal
 from clln.digital.learner import Learner
-from clln.digital.network import Network, Synapses, Wiring
-from clln.digital.stack import Gradients
+from clln.digital.network import Gradients, Network, Synapses, Wiring
+from clln.errors import InputError
 
 
 class _Reciprocal(torch.autograd.Function):
@@ -29,7 +29,8 @@ class _Reciprocal(torch.autograd.Function):
     ) -> Tensor:
         ctx.save_for_backward(inputs, feedback)
         dense = isinstance(layer, nn.Linear)
-        ctx.geometry = None if dense else (layer.stride, layer.padding, layer.dilation)
+        geometry = () if dense else (layer.stride, layer.padding, layer.dilation)
+        ctx.geometry = geometry and (*geometry, False, [0, 0], layer.groups)
         return layer(inputs)
 
     @staticmethod
@@ -38,8 +39,8 @@ class _Reciprocal(torch.autograd.Function):
         *wanted, learns, _ = ctx.needs_input_grad
 
         def products(down: bool, correlation: bool, bias: bool) -> Sequence[Tensor | None]:
-            if ctx.geometry is not None:
-                shapes = ([len(feedback)], *ctx.geometry, False, [0, 0], 1)
+            if ctx.geometry:
+                shapes = ([len(feedback)], *ctx.geometry)
                 mask = [down, correlation, bias]
                 return torch.ops.aten.convolution_backward(signal, inputs, feedback, *shapes, mask)
             return (
@@ -84,6 +85,10 @@ class KolenPollack(Learner[Network]):
         super().__init__(model, arm=arm, corruption=corruption, seed=seed)
         self.feedback = nn.ParameterList()
         for number, synapses in enumerate(model.synapses[1:], 2):
+            if isinstance(synapses, nn.Conv2d) and (
+                synapses.padding_mode != "zeros" or isinstance(synapses.padding, str)
+            ):
+                raise InputError(f"Feedback cannot mirror {synapses}. Pad by a number of zeros.")
             like = synapses.weight
             variance = (1 / 3 if number == len(model.synapses) else 2) / like[0].numel()  # as W's
             drawn = math.sqrt(variance) * normal(like.shape, like, "feedback", seed, number)

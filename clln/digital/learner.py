@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from clln.digital.channel import Channel, Counts
 from clln.digital.corruption import Corruption
-from clln.digital.network import Network
-from clln.digital.stack import Gradients
+from clln.digital.network import Gradients, Network
 from clln.errors import InputError
 
 Model = TypeVar("Model", bound=Network)
@@ -44,6 +43,11 @@ class Learner(nn.Module, Generic[Model]):
     @property
     def counts(self) -> Counts:
         return self.channel.counts
+
+    @property
+    def probes(self) -> bool:
+        """Whether the next step also probes the loss."""
+        return False
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.model(inputs)
@@ -90,7 +94,8 @@ class Learner(nn.Module, Generic[Model]):
         wanted = [parameter for parameter in self.parameters() if parameter.requires_grad]
         reached = [pair for pair in zip(ends, signals, strict=True) if pair[0].requires_grad]
         ends, signals = zip(*reached, strict=True)
-        found = torch.autograd.grad(ends, wanted, signals, allow_unused=True)
+        with torch.autograd.set_multithreading_enabled(False):  # the hooks are Python
+            found = torch.autograd.grad(ends, wanted, signals, allow_unused=True)
         return {p: total for p, total in zip(wanted, found, strict=True) if total is not None}
 
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 Synapses: TypeAlias = nn.Linear | nn.Conv2d
+Gradients: TypeAlias = dict[Tensor, Tensor]  # by parameter, summed over the batch
 
 
 class Wiring:

@@ -2,66 +2,21 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import pydantic
-import torch
 
-from clln import seeds
 from clln.digital.channel import ARMS
 from clln.digital.corruption import Bias, Corruption
 from clln.digital.datasets import DATASETS
-from clln.digital.dualprop import DualPropagation, Dyads
-from clln.digital.equilibrium import EnergyNetwork, EquilibriumPropagation, Phases
-from clln.digital.feedback import DirectFeedbackAlignment, FeedbackAlignment, KolenPollack
+from clln.digital.feedback import DirectFeedbackAlignment, FeedbackAlignment
 from clln.digital.learner import Backprop, Learner
-from clln.digital.perturbation import LearnedFeedback, Probing
-from clln.digital.resnet import ResNet, blocks_in_stage
-from clln.digital.stack import Stack
+from clln.digital.tracks import TRACKS
 from clln.errors import InputError, remedy_for
 from clln.spec import Count, NonNegative, Place, Positive, Spec, Whole, built_in, from_toml, locate
 
 PRESETS = "data.digital"
 BASELINES = ("bp", "fa", "dfa")
-MOST_WEIGHTS = 10**9
-Width: TypeAlias = Annotated[Count, pydantic.Field(le=100_000)]
-Stage: TypeAlias = Annotated[tuple[Width, ...], pydantic.Field(min_length=1)]
-
-
-class StackModel(Spec):
-    stages: tuple[Stage, ...] = ()
-    hidden: tuple[Width, ...] = (256, 256)
-    activation: Literal["relu", "tanh"] = "relu"
-
-
-class EnergyModel(Spec):
-    stages: tuple[Stage, ...] = ()
-    hidden: tuple[Width, ...] = (256,)
-    sweeps: Count = 15
-
-
-class ResNetModel(Spec):
-    depth: Annotated[Count, pydantic.Field(le=1202)] = 8
-    width: Width = 8
-
-    @pydantic.field_validator("depth")
-    @classmethod
-    def _is_6n_plus_2(cls, depth: int) -> int:
-        blocks_in_stage(depth)
-        return depth
-
-
-class NoSettings(Spec):
-    pass
-
-
-# Each track's model settings, network, rule settings and learner.
-TRACKS: dict[str, tuple[type[Spec], Any, type[Spec], Any]] = {
-    "dualprop": (StackModel, Stack, Dyads, DualPropagation),
-    "ep": (EnergyModel, EnergyNetwork, Phases, EquilibriumPropagation),
-    "resnet": (ResNetModel, ResNet, NoSettings, KolenPollack),
-    "sdil": (StackModel, Stack, Probing, LearnedFeedback),
-}
 
 
 def _known(what: str, value: Any, choices: Any) -> Any:
@@ -117,7 +72,7 @@ class Protocol(Spec):
     def _of_the_track(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
         if "track" not in info.data:
             return value
-        kind = TRACKS[info.data["track"]][0 if info.field_name == "model" else 2]
+        kind = getattr(TRACKS[info.data["track"]], str(info.field_name))
         if not isinstance(value, kind | dict):
             raise ValueError("give a table of settings")
         return kind(**dict(value))
@@ -136,6 +91,15 @@ class Protocol(Spec):
                 raise InputError(f"An energy has symmetric weights, so ep has no {name}. Use bp.")
         return tuple(dict.fromkeys(arms))
 
+    @pydantic.model_validator(mode="after")
+    def _aligns(self) -> Self:
+        if self.track == "resnet" and "decay" not in self.training.model_fields_set:
+            raise InputError(
+                "training.decay is missing, and only decay aligns Kolen-Pollack's feedback "
+                f'weights. Give it, or start from base = "resnet-{self.dataset}".'
+            )
+        return self
+
     @classmethod
     def load(cls, name: Place, **changes: Any) -> Self:
         """A preset or a file. Its `base` names a preset to start from. Tables are merged."""
@@ -144,18 +108,8 @@ class Protocol(Spec):
 
     def learner(self, arm: str, seed: int, shape: tuple[int, ...]) -> Learner[Any]:
         """Every arm of one seed starts from the same weights and has the same faults."""
-        _, network, _, rule = TRACKS[self.track]
-        with torch.device("meta"):
-            weights = sum(p.numel() for p in network(shape, **dict(self.model)).parameters())
-        if weights > MOST_WEIGHTS:
-            raise InputError(f"The model has {weights:,} weights. The limit is {MOST_WEIGHTS:,}.")
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(
-                int(seeds.generator("weights", seed).integers(2**62))
-            )
-            model = network(shape, **dict(self.model))
-        if not model.hidden_shapes:
-            raise InputError("The model has no hidden layer to teach. Give it hidden or stages.")
+        track = TRACKS[self.track]
+        model = track.seeded_network(self.model, seed, shape)
         if arm == "bp":
             return Backprop(model)
         if arm in BASELINES:
@@ -163,7 +117,7 @@ class Protocol(Spec):
         arm, _, bias = arm.partition("+")
         corruption = self.corruption.replace(bias=bias) if bias else self.corruption
         settings = [self.rule] if dict(self.rule) else []
-        return rule(model, *settings, arm=arm, corruption=corruption, seed=seed)
+        return track.learner(model, *settings, arm=arm, corruption=corruption, seed=seed)
 
 
 def _merged(keys: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

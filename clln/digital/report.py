@@ -8,10 +8,11 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy.special import stdtrit
 
 from clln.digital.channel import Counts
 from clln.digital.formats import CLASSES
-from clln.statistics import interval, resampled_means
+from clln.spec import FloatArray
 from clln.store import configuration_of
 
 _COLOURS = {
@@ -35,13 +36,21 @@ def _scored(result: xr.Dataset, accuracy: xr.DataArray) -> xr.DataArray:
     return accuracy.where(~result["diverged"], 1 / CLASSES)
 
 
+def _margin(values: FloatArray) -> FloatArray:
+    """Half of Student's 95% interval on each row's mean. A bootstrap of three seeds would give
+    only their range, which holds the mean three times in four."""
+    if (count := values.shape[1]) == 1:
+        return np.full(len(values), np.nan)
+    return stdtrit(count - 1, 0.975) * values.std(1, ddof=1) / np.sqrt(count)
+
+
 def summary(result: xr.Dataset) -> pd.DataFrame:
     """A row for each arm, with means over seeds. Accuracies are fractions, and a diverged run
     counts as chance. The difference from `clean` is paired by seed, with a 95% interval."""
     last, arms = result.isel(epoch=-1), result["arm"].values.tolist()
     test = _scored(result, last["test_accuracy"]).values
     clean = test[arms.index("clean")] if "clean" in arms else np.nan
-    differences = [interval(resampled_means(row[:, None])) for row in test - clean]
+    gap, margin = (test - clean).mean(1), _margin(test - clean)
     alive = ~result["diverged"]
     columns: dict[str, Any] = {
         "arm": arms,
@@ -52,9 +61,10 @@ def summary(result: xr.Dataset) -> pd.DataFrame:
         "test_accuracy": test.mean(1),
         "test_lowest": test.min(1),
         "test_highest": test.max(1),
+        "minus_clean": gap,
+        "minus_clean_low": gap - margin,
+        "minus_clean_high": gap + margin,
     }
-    for end, values in zip(("", "_low", "_high"), np.transpose(differences), strict=True):
-        columns[f"minus_clean{end}"] = values
     for name in ("seconds", *(field.name for field in dataclasses.fields(Counts))):
         columns[name] = result[name].mean("seed")
     for layer in result["layer"].values:
@@ -64,10 +74,10 @@ def summary(result: xr.Dataset) -> pd.DataFrame:
 
 def figure(result: xr.Dataset) -> Figure:
     """Each seed's test accuracy, the validation curves, and the last alignment by layer."""
-    from clln.plot.canvas import tidy  # not above: `clln.plot` brings the circuit engine with it
+    from clln.plot.canvas import Page, tidy  # not above: it may bring the circuit engine
 
     arms, protocol = result["arm"].values.tolist(), configuration_of(result)
-    drawing = Figure(figsize=(12, max(3.4, 1.2 + 0.22 * len(arms))), layout="constrained")
+    drawing = Page(12, max(3.4, 1.2 + 0.22 * len(arms)))
     final, curves, cosines = drawing.subplots(1, 3)
     test = 100 * _scored(result, result["test_accuracy"])
     for row, arm in enumerate(arms):

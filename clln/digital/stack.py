@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
-from clln.digital.network import PLAIN, Network, Synapses, Wiring
+from clln.digital.network import PLAIN, Gradients, Network, Synapses, Wiring
 from clln.errors import InputError, remedy_for
-
-Gradients: TypeAlias = dict[Tensor, Tensor]  # by parameter, summed over the batch
 
 
 class Activation(NamedTuple):

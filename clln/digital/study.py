@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +17,11 @@ from clln.digital.folder import KIND, RESULT, RUNS, claim
 from clln.digital.protocol import Protocol
 from clln.digital.training import Run, accuracy
 from clln.errors import InputError
+from clln.resources import worker_count
 from clln.spec import Place
 
 
-def usable_device(name: str | torch.device) -> torch.device:
+def _usable_device(name: str | torch.device) -> torch.device:
     try:
         return (torch.ones(1, device=name) + 1).cpu().to(name).device
     except (RuntimeError, AssertionError, ImportError) as error:
@@ -28,10 +29,15 @@ def usable_device(name: str | torch.device) -> torch.device:
         raise InputError(f"The device {name!r} cannot be used: {reason}. Try cpu.") from None
 
 
-def use_threads(count: int) -> None:
-    if not 1 <= count <= 1024:
-        raise InputError(f"workers = {count} is not valid. Give 1 to 1,024 threads.")
-    torch.set_num_threads(count)
+@contextlib.contextmanager
+def _threads(workers: int | None, dataset: str) -> Iterator[None]:
+    before = torch.get_num_threads()
+    usual = 1 if dataset == "digits" else before  # on 8 x 8 images a second thread only slows it
+    torch.set_num_threads(usual if workers is None else worker_count(workers))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _record(run: Run, test_accuracy: float) -> xr.Dataset:
@@ -116,6 +122,7 @@ def run(
     data: Place | None = None,
     download: bool = False,
     device: str | torch.device = "cpu",
+    workers: int | None = None,
     test: bool = True,
     progress: Callable[[float], None] | None = None,
 ) -> xr.Dataset:
@@ -123,15 +130,18 @@ def run(
 
     `data` is the data set's folder. With `out`, work is stored there after every epoch, and work
     found there is not done again. `test=False` leaves the test set alone, and stores only
-    checkpoints: use it while you choose settings.
+    checkpoints: use it while you choose settings. `workers` is the number of threads.
     """
     if not isinstance(protocol, Protocol):
         protocol = Protocol.load(protocol)
-    loaded = load_data(protocol.dataset, data, download=download, device=usable_device(device))
+    loaded = load_data(protocol.dataset, data, download=download, device=_usable_device(device))
     for arm in protocol.arms:  # so that a bad setting is refused before any work, or any file
         Run(protocol, loaded, arm, protocol.training.rates[0], protocol.seed)
     with (
-        contextlib.nullcontext() if out is None else claim(out, protocol, loaded.checksum) as folder
+        _threads(workers, protocol.dataset),
+        contextlib.nullcontext()
+        if out is None
+        else claim(out, protocol, loaded.checksum) as folder,
     ):
         result = _Study(protocol, loaded, folder, test, progress or (lambda _: None)).assemble()
         if folder and test and not _holds(folder / RESULT, result):

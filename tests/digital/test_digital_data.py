@@ -155,6 +155,11 @@ def test_digits_are_split_and_standardised_by_the_training_part():
     assert torch.equal(first.sort().values, data.train.labels.sort().values)
 
 
+def test_a_batch_larger_than_the_split_is_refused():
+    with pytest.raises(InputError, match="Give 1 to 240"):
+        next(digital.load_data().validation.batches(256))
+
+
 def test_augmentation_shifts_and_flips():
     picture = torch.arange(1, 2 * 10 * 11 + 1, dtype=torch.uint8).view(2, 10, 11)
     split = datasets.Split(picture.expand(3000, -1, -1, -1), torch.zeros(3000), 0.0, 1.0)
@@ -170,6 +175,8 @@ def test_debians_fashion_mnist():
     assert (len(data.train), len(data.validation), data.shape) == (55_000, 5_000, (1, 28, 28))
     assert data.test.labels.bincount().tolist() == [1000] * 10
     assert float(data.train.mean) / 255 == pytest.approx(0.286, abs=1e-3)
+    with pytest.raises(InputError, match="holds fashion-mnist"):
+        digital.load_data("mnist", FASHION)
 
 
 @pytest.fixture
@@ -194,6 +201,17 @@ def test_a_download_is_fetched_once(served, tmp_path):
     assert digital.load_data("mnist", tmp_path / "new", download=True).checksum == wanted
 
 
+def test_one_sets_files_never_pass_for_the_others(served, tmp_path):
+    labels = write_idx(root := tmp_path / "root", zipped=False) / "train-labels-idx1-ubyte"
+    content = labels.read_bytes()
+    labels.write_bytes(content[:8] + bytes([9, 0, 0, 3, 0, 2, 7, 2, 5, 5]) + content[18:])
+    fashion = digital.load_data("fashion-mnist", root).checksum
+    with pytest.raises(InputError, match="holds fashion-mnist"):
+        digital.load_data("mnist", root)
+    assert digital.load_data("mnist", root, download=True).checksum != fashion
+    assert digital.load_data("fashion-mnist", root).checksum == fashion
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [(lambda path: path.write_bytes(b"other"), "SHA-256"), (Path.unlink, "404")],
@@ -202,4 +220,4 @@ def test_a_bad_download_is_not_kept(served, tmp_path, spoil, message):
     spoil(served / "train-labels-idx1-ubyte.gz")
     with pytest.raises(StoreError, match=message):
         digital.load_data("mnist", tmp_path / "new", download=True)
-    assert not list((tmp_path / "new").glob("*train-labels*"))
+    assert not list((tmp_path / "new").rglob("*train-labels*"))

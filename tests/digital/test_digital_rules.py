@@ -177,6 +177,24 @@ def test_tied_feedback_is_autograd(kind, layout, rule):
     assert miss(tied(learner)) < 1e-13
 
 
+class Own(digital.Network):
+    def __init__(self, shape, **convolution):
+        super().__init__()
+        self.first = torch.nn.Conv2d(shape[0], 4, 1)
+        self.second = torch.nn.Conv2d(4, 10, 3, padding=1, **convolution)
+        self.survey(shape)
+
+    def forward(self, inputs, wiring=digital.Wiring()):  # noqa: B008
+        hidden = wiring.tap(0, wiring.through(self.first, inputs).tanh())
+        return wiring.through(self.second, hidden).mean((2, 3))
+
+
+def test_feedback_mirrors_a_users_convolution_or_refuses_it():
+    assert miss(tied(digital.KolenPollack(build(Own, groups=2, dilation=2)))) < 1e-13
+    with pytest.raises(InputError, match="reflect"):
+        digital.KolenPollack(build(Own, padding_mode="reflect"))
+
+
 @NETWORKS
 def test_the_two_correlations_agree(kind, layout):
     learner = digital.KolenPollack(build(kind, **layout), arm="sdil")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.stats
 import torch
 import xarray as xr
 from typer.testing import CliRunner
@@ -16,7 +17,8 @@ from clln import InputError, StoreError, digital
 from clln.cli import app
 from clln.digital import study
 from clln.digital.folder import claim
-from clln.digital.protocol import PRESETS, TRACKS, Training
+from clln.digital.protocol import PRESETS, Training
+from clln.digital.tracks import TRACKS
 from clln.digital.training import Run
 from clln.spec import built_in
 
@@ -179,6 +181,21 @@ def test_a_bad_checkpoint_is_set_aside_and_never_executed(tmp_path, damage):
         digital.run(protocol, tmp_path)
 
 
+def test_the_interval_over_seeds_is_students():
+    result = digital.run(small(seeds=3))
+    clean, sdil = result["test_accuracy"].values
+    ends = ["minus_clean_low", "minus_clean_high"]
+    wanted = scipy.stats.ttest_rel(sdil, clean).confidence_interval()
+    assert digital.summary(result)[ends].iloc[1].tolist() == pytest.approx(wanted)
+    assert digital.summary(result.isel(seed=[0]))[ends].isna().all(axis=None)
+
+
+def test_threads_are_set_for_the_study_alone():
+    seen = set()
+    digital.run(small(arms=["bp"]), workers=2, progress=lambda _: seen.add(torch.get_num_threads()))
+    assert (seen, torch.get_num_threads()) == ({2}, 1)
+
+
 def test_a_diverged_run_is_recorded_as_diverged(tmp_path, tested):
     result = digital.run(small(training={"rates": [1e9]}), tmp_path)
     assert result["diverged"].all()
@@ -194,6 +211,7 @@ def test_a_diverged_run_is_recorded_as_diverged(tmp_path, tested):
     [
         ('base = "ep"', "Unknown base 'ep'"),
         ('track = "resnet"\nmodel = {depth = 21}', r"6n \+ 2"),
+        ('track = "resnet"', "training.decay is missing"),
         ('track = "dualprop"\nmodel = {depth = 20}', "model: Unknown key 'depth'"),
         ('track = "ep"\narms = ["fa"]', "ep has no fa"),
         ('track = "ep"\nrule = {beta = 1}', "no minimum"),
