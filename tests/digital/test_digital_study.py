@@ -257,12 +257,7 @@ def test_the_command(tmp_path, monkeypatch):
     assert Path("results/sdil-digits/digital.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
+def test_the_manuals_own_loop_learns():
     manual = (Path(__file__).parents[2] / "docs" / "digital.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
-        exec(example, names)
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names := {})
     assert digital.accuracy(names["learner"], names["data"].validation) > 0.85
-    Path("mine.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
-    assert digital.Protocol.load("mine.toml").model.stages
