@@ -10,9 +10,7 @@ class MissingExtraError(CllnError, ImportError):
 
 
 if find_spec("torch") is None:
-    raise MissingExtraError(
-        "The digital tracks need torch. In clln's folder, run: pip install '.[digital]'"
-    )
+    raise MissingExtraError("The digital tracks need torch. In the clone: pip install '.[digital]'")
 
 # ruff: noqa: E402
 from clln.digital.channel import ARMS, Channel, Counts

@@ -74,7 +74,7 @@ def summary(result: xr.Dataset) -> pd.DataFrame:
 
 def figure(result: xr.Dataset) -> Figure:
     """Each seed's test accuracy, the validation curves, and the last alignment by layer."""
-    from clln.plot.canvas import Page, tidy  # not above: it may bring the circuit engine
+    from clln.plot.canvas import Page, tidy  # Matplotlib, which training does without
 
     arms, protocol = result["arm"].values.tolist(), configuration_of(result)
     drawing = Page(12, max(3.4, 1.2 + 0.22 * len(arms)))

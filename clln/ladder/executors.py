@@ -120,9 +120,7 @@ def _connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError(
-            "A scheduler needs the `cluster` extra: pip install 'dask[distributed]'"
-        ) from None
+        raise InputError("A scheduler needs Dask. In the clone: pip install '.[cluster]'") from None
     try:
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -82,7 +82,9 @@ def explore(net: Network, result: xr.Dataset, *, task: Task | None = None) -> An
     try:
         import ipywidgets
     except ImportError:
-        raise InputError("The sliders need the `notebooks` extra: pip install ipywidgets") from None
+        raise InputError(
+            "The sliders need ipywidgets. In the clone: pip install '.[notebooks]'"
+        ) from None
     run = one_run(result)
     gates = traced(run, "gates").values
 
