@@ -12,6 +12,7 @@ from scipy.special import stdtrit
 
 from clln.digital.channel import Counts
 from clln.digital.formats import CLASSES
+from clln.plot.canvas import Page, tidy
 from clln.spec import FloatArray
 from clln.store import configuration_of
 
@@ -74,8 +75,6 @@ def summary(result: xr.Dataset) -> pd.DataFrame:
 
 def figure(result: xr.Dataset) -> Figure:
     """Each seed's test accuracy, the validation curves, and the last alignment by layer."""
-    from clln.plot.canvas import Page, tidy  # Matplotlib, which training does without
-
     arms, protocol = result["arm"].values.tolist(), configuration_of(result)
     drawing = Page(12, max(3.4, 1.2 + 0.22 * len(arms)))
     final, curves, cosines = drawing.subplots(1, 3)
