@@ -1,7 +1,7 @@
 """Each kind of training beside the plainest: `python benchmarks/features.py [WORD ...]`.
 
-Each figure is a ratio of whole `train` calls on one core. The two take turns, and each keeps its
-best of three.
+Each figure is a ratio of whole `train` calls on one core. The two take turns, and the figure is
+the median of seven turns.
 """
 
 import sys
@@ -21,7 +21,7 @@ def ratio(ours, plain):
         call()
         return time.perf_counter() - began
 
-    return np.divide(*np.min([[seconds(ours), seconds(plain)] for _ in range(3)], axis=0))
+    return np.median([seconds(ours) / seconds(plain) for _ in range(7)])
 
 
 def square_law(gate, va, vb):
@@ -98,13 +98,12 @@ def shapes():
     yield "a bipartite graph", on_data(clln.bipartite(32, 16)), same, plain, 1
     yield "1 run", on_data(lattice, draws=1), "8 runs, for each run", plain, 8
     yield "3 runs", on_data(lattice, draws=3), "8 runs, for each run", plain, 8 / 3
-    many, long = on_data(small, draws=1000, epochs=600), on_data(small, epochs=600)
-    yield "1,000 runs", many, "8 runs, for each run", long, 1 / 125
+    many = on_data(small, draws=1000, epochs=600, pulse=25e-6)
+    long = on_data(small, epochs=75_000, pulse=25e-6)
+    yield "1,000 runs on 32 edges", many, "8 runs, for as many steps", long, 1
     large = on_data(lattice, samples=2000, epochs=4, pulse=1e-4)
     few = on_data(lattice, epochs=1000, pulse=1e-4)
     yield "2,000 samples", large, "8 samples, for as many steps", few, 1
-    few = on_data(lattice, epochs=4, pulse=250e-4, draws=2000)
-    yield "2,000 samples", large, "8 samples whose gates move as far an epoch", few, 1
 
 
 def chosen(name):
@@ -112,7 +111,7 @@ def chosen(name):
 
 
 if __name__ == "__main__":
-    print("| feature |", *(f"{2 * size**2:,} edges |" for size in SIZES), "\n|---|---|---|")
+    print("| feature |", *(f"{2 * size**2:,} edges |" for size in SIZES), end="\n|---|---|---|\n")
     for name, changes in features().items():
         if chosen(name):
             ratios = [ratio(on_ring(size, **changes), on_ring(size)) for size in SIZES]
