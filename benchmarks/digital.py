@@ -17,37 +17,37 @@ from clln import digital
 from clln.plot.canvas import write_figure
 
 ROOT = Path(__file__).parents[1]
-MAIN = ["bp", "clean", "raw", "sdil", "sdil-fitted"]
-LIMITS = ["sdil-fitted+curved", "sdil-fitted+crosstalk", "sdil+task-only"]
-PAIRED = ["sdil+curved", "sdil+crosstalk"]  # outside EP these equal `sdil` by algebra
-ARMS = {
-    "dualprop": MAIN + LIMITS,
-    "ep": MAIN + LIMITS + PAIRED,
-    "sdil": MAIN + LIMITS,
-    "resnet": MAIN + LIMITS,
-}
-SLOWED = ["dualprop", "ep"]  # where raw also gets a lower rate of its own
+TRACKS = ["dualprop", "ep", "resnet", "sdil"]
+ARMS = ["bp", "clean", "raw", "sdil", "sdil-fitted", "sdil+curved", "sdil+crosstalk"]
+ARMS += ["sdil-fitted+curved", "sdil-fitted+crosstalk", "sdil+task-only"]
 SHAPES = {8: (1, 28, 28), 20: (3, 32, 32), 32: (3, 32, 32), 56: (3, 32, 32)}
 
 
 def stepper(arm, depth, batch, device):
     """`plain` is the usual torch loop with backpropagation, and none of the learners' code."""
     model = digital.ResNet(SHAPES[depth], depth=depth, width=8 if depth == 8 else 16)
-    trained = (model if arm == "plain" else digital.KolenPollack(model, arm=arm)).to(device)
+    if arm in ("plain", "bp"):
+        trained = model if arm == "plain" else digital.Backprop(model)
+    else:
+        trained = digital.KolenPollack(model, arm=arm)
+    trained.to(device)
+    teacher = None if arm == "plain" else digital.Graphed(trained)
     optimizer = torch.optim.SGD(trained.parameters(), lr=0.01, momentum=0.9, weight_decay=1e-4)
     images = torch.randn(batch, *SHAPES[depth], device=device)
     labels = torch.randint(10, (batch,), device=device)
+    repeats = 10 if images.is_cuda else 1  # a GPU works while Python goes on to the next step
 
     def step():
         start = time.perf_counter()
-        optimizer.zero_grad()
-        if arm == "plain":
-            torch.nn.functional.cross_entropy(model(images), labels).backward()
-        else:
-            trained.teach(images, labels)
-        optimizer.step()
+        for _ in range(repeats):
+            if teacher:
+                teacher.teach(images, labels)
+            else:
+                optimizer.zero_grad()
+                torch.nn.functional.cross_entropy(model(images), labels).backward()
+            optimizer.step()
         model.readout.bias.sum().item()  # waits for a GPU
-        return time.perf_counter() - start
+        return (time.perf_counter() - start) / repeats
 
     step()
     return step
@@ -65,19 +65,24 @@ def time_steps(options):
         print(f"| {depth} | {1e3 * np.median(plain):.1f} | {ratios} |", flush=True)
 
 
+def studies(track, out, device):
+    """Every arm at clean's rate, and then raw at a lower rate of its own."""
+    preset = f"{track}-fashion-mnist"
+    protocol = digital.Protocol.load(preset, arms=ARMS)
+    rates = [float(f"{protocol.training.rates[0] * f:.2g}") for f in (0.1, 0.01, 0.001)]
+    slowed = digital.Protocol.load(preset, arms=["raw"], training={"rates": rates})
+    return (
+        digital.run(protocol, out / preset, device=device),
+        digital.run(slowed, out / f"{preset}-slowed", device=device),
+    )
+
+
 def fashion(options):
     tables = []
-    for track, arms in ARMS.items():
-        preset = f"{track}-fashion-mnist"
-        protocol = digital.Protocol.load(preset, arms=arms)
-        result = digital.run(protocol, options.out / preset, device=options.device)
+    for track in TRACKS:
+        result, slowed = studies(track, options.out, options.device)
         write_figure(digital.figure(result), ROOT / "docs" / "figures" / f"digital-{track}.png")
-        rows = [digital.summary(result)]
-        if track in SLOWED:
-            rates = [float(f"{protocol.training.rates[0] * f:.2g}") for f in (0.1, 0.01, 0.001)]
-            slowed = digital.Protocol.load(preset, arms=["raw"], training={"rates": rates})
-            best = digital.run(slowed, options.out / f"{preset}-slowed", device=options.device)
-            rows.append(digital.summary(best).assign(arm="raw, slowed"))
+        rows = [digital.summary(result), digital.summary(slowed).assign(arm="raw, slowed")]
         tables.append(pd.concat(rows).assign(track=track).set_index("track"))
     table = pd.concat(tables).drop(columns="seconds")
     table.to_csv(ROOT / "data" / "results" / "digital.csv", float_format="%.6g")
@@ -88,7 +93,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["step", "fashion"])
     parser.add_argument("--depths", nargs="+", type=int, choices=SHAPES, default=[8, 20, 56])
-    parser.add_argument("--arms", nargs="+", default=["clean", "sdil", "sdil-fitted"])
+    parser.add_argument("--arms", nargs="+", default=["bp", "clean", "sdil", "sdil-fitted"])
     parser.add_argument("--batch", type=int, default=128)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--threads", type=int, default=1)

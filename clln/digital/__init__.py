@@ -20,6 +20,7 @@ from clln.digital.dualprop import DualPropagation, Dyads
 from clln.digital.equilibrium import EnergyNetwork, EquilibriumPropagation, Phases
 from clln.digital.feedback import DirectFeedbackAlignment, FeedbackAlignment, KolenPollack
 from clln.digital.folder import read
+from clln.digital.graphs import Graphed
 from clln.digital.learner import Backprop, Learner, alignment
 from clln.digital.network import Network, Wiring
 from clln.digital.perturbation import LearnedFeedback, Probing
@@ -42,6 +43,7 @@ __all__ = [
     "EnergyNetwork",
     "EquilibriumPropagation",
     "FeedbackAlignment",
+    "Graphed",
     "KolenPollack",
     "LearnedFeedback",
     "Learner",

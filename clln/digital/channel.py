@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from clln import seeds
 from clln.digital.corruption import Cells, Corruption
-from clln.digital.noise import unit_noise
+from clln.digital.noise import Source, unit_noise
 from clln.errors import InputError, remedy_for
 
 ARMS = ("clean", "noise", "raw", "norm-matched", "static", "sdil", "sdil-fitted", "task-fitted")
@@ -68,6 +68,7 @@ class Channel(nn.Module):
             raise InputError(f"Unknown arm {arm!r}. {remedy_for(arm, ARMS)}")
         self.arm, self.corruption, self.seed = arm, corruption or Corruption(), seed
         self.counts, self.calibrated, self._draws = Counts(), arm == "clean", 0
+        self.noise: Source = unit_noise
         self._first_batch: dict[int, tuple[Tensor, Tensor, Tensor]] | None = None
         self._cells = [
             Cells(shape, like, self.corruption, seed, layer) for layer, shape in enumerate(shapes)
@@ -108,7 +109,7 @@ class Channel(nn.Module):
         self.counts.multiply_adds += _MULTIPLY_ADDS.get(self.arm, 0) * signal.numel()
         bias = self._cells[layer].bias(soma)
         if self.arm == "noise":
-            bias.mul_(self._noise(bias).sign())
+            bias.mul_(self.noise(bias, self._next_draw).sign())
         reading = self._read(layer, bias + signal)
         neutral = functools.partial(
             self._neutral, layer, resting, bias if resting is soma else None
@@ -137,12 +138,12 @@ class Channel(nn.Module):
 
     def _read(self, layer: int, values: Tensor) -> Tensor:
         if self.corruption.read_noise:
-            values.addcmul_(self._noise(values), self._cells[layer].noise_rms)
+            values.addcmul_(self.noise(values, self._next_draw), self._cells[layer].noise_rms)
         return values
 
-    def _noise(self, like: Tensor) -> Tensor:
+    def _next_draw(self) -> tuple[int | str, ...]:
         self._draws += 1
-        return unit_noise(like, "reading", self.seed, self._draws)
+        return "reading", self.seed, self._draws
 
     def _settings(self) -> int:
         """A digest, so that a state dict holds only numbers."""

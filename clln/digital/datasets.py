@@ -72,7 +72,8 @@ def _shifted_and_flipped(images: Tensor, generator: np.random.Generator) -> Tens
     columns = np.where(generator.random((count, 1)) < 0.5, columns, columns[:, ::-1])
     index = (np.arange(count)[:, None, None], rows[:, :, None], columns[:, None, :])
     padded = functional.pad(images, [_SHIFT] * 4).permute(0, 2, 3, 1)
-    return padded[tuple(torch.from_numpy(i).to(images.device) for i in index)].permute(0, 3, 1, 2)
+    sent = tuple(torch.from_numpy(i).to(images.device, non_blocking=True) for i in index)
+    return padded[sent].permute(0, 3, 1, 2)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -44,6 +44,11 @@ class Learner(nn.Module, Generic[Model]):
     def counts(self) -> Counts:
         return self.channel.counts
 
+    @property
+    def probes(self) -> bool:
+        """Whether the next step also probes the loss."""
+        return False
+
     def forward(self, inputs: Tensor) -> Tensor:
         return self.model(inputs)
 

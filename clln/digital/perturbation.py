@@ -8,7 +8,6 @@ from torch import Tensor
 from clln.digital.corruption import Corruption
 from clln.digital.feedback import Direct
 from clln.digital.network import Gradients
-from clln.digital.noise import unit_noise
 from clln.digital.stack import Stack
 from clln.spec import Count, NonNegative, Positive, Spec
 
@@ -47,16 +46,19 @@ class LearnedFeedback(Direct):
         super().__init__(model, arm=arm, corruption=corruption, seed=seed)
         self.probing = probing or Probing()
 
+    @property
+    def probes(self) -> bool:
+        return not self.channel.calibrating and self.counts.updates % self.probing.interval == 0
+
     def _estimate(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Gradients]:
         model, drives = self.model, self.model.drives(inputs)
         error = model.error(drives[-1].value, labels)
         gradients = model.layers[-1].correlate(error, drives[-1])
-        probes = not self.channel.calibrating and self.counts.updates % self.probing.interval == 0
         for number, layer in enumerate(model.layers[:-1]):
             soma = drives[number + 1].inputs
             signal = self._signal(number, error, soma) * model.activation.slope(soma)
             gradients |= layer.correlate(signal, drives[number])
-            if probes:
+            if self.probes:
                 self._probe(number, soma, error, labels)
         return model.losses(drives[-1].value, labels), gradients
 
@@ -64,7 +66,9 @@ class LearnedFeedback(Direct):
         def losses(activity: Tensor) -> Tensor:
             return self.model.losses(self.model.drives(activity, start=layer + 1)[-1].value, labels)
 
-        noise = unit_noise(soma, "probe", self.channel.seed, self.counts.updates, layer)
+        noise = self.channel.noise(
+            soma, lambda: ("probe", self.channel.seed, self.counts.updates, layer)
+        )
         target = antithetic(losses, soma, torch.sign(noise), self.probing.sigma)
         feedback, examples = self.feedback[layer], len(soma)
         missed = target.flatten(1) - error @ feedback

@@ -15,6 +15,7 @@ from torch import nn
 
 from clln.digital.datasets import Data, Split
 from clln.digital.feedback import KolenPollack
+from clln.digital.graphs import Graphed
 from clln.digital.learner import Learner, alignment
 from clln.digital.protocol import Protocol, Training
 from clln.errors import InputError, StoreError
@@ -108,9 +109,10 @@ class Run:
         write_whole(path, content.getbuffer(), replace=True)
 
     def finish(self, progress: Callable[[float], None]) -> None:
+        teacher = Graphed(self.learner)
         while not self.diverged and len(self.history) < self.training.epochs:
             start = time.perf_counter()
-            loss = self._epoch(progress)
+            loss = self._epoch(teacher, progress)
             self.seconds += time.perf_counter() - start
             score = accuracy(self.learner, self.data.validation) if math.isfinite(loss) else loss
             self.diverged = not math.isfinite(score)
@@ -122,7 +124,7 @@ class Run:
             if self.checkpoint:
                 self._save(self.checkpoint)
 
-    def _epoch(self, progress: Callable[[float], None]) -> float:
+    def _epoch(self, teacher: Graphed, progress: Callable[[float], None]) -> float:
         training, epoch, split = self.training, len(self.history), self.data.train
         steps, total = self._steps, torch.zeros((), device=split.labels.device)
         batches = split.batches(
@@ -132,8 +134,7 @@ class Run:
             done = (epoch + step / steps) / training.epochs
             for group in self.optimizer.param_groups:
                 group["lr"] = self.rate * group["multiple"] * training.factor(done)
-            self.optimizer.zero_grad()
-            total += self.learner.teach(images, labels)
+            total += teacher.teach(images, labels)
             self.optimizer.step()
             if step % _STEPS_BETWEEN_CHECKS == 0:
                 progress(done)

@@ -68,7 +68,9 @@ def test_read_noise_and_its_doubling_by_a_paired_sample(shape, arm, size):
 
 def test_a_cells_noise_is_gaussian_and_white_in_time():
     like = torch.zeros(7, 3, dtype=torch.float64)
-    series = np.array([float(unit_noise(like, "test", step)[2, 1]) for step in range(5000)])
+    series = np.array(
+        [float(unit_noise(like, lambda n=step: ("test", n))[2, 1]) for step in range(5000)]
+    )
     assert (series.mean(), series.std()) == pytest.approx((0, 1), abs=0.05)
     assert (series**4).mean() == pytest.approx(3, abs=0.4)
     assert abs(series[1:] @ series[:-1]) / 5000 < 0.05
@@ -77,7 +79,7 @@ def test_a_cells_noise_is_gaussian_and_white_in_time():
 def test_noise_does_not_depend_on_the_memory_layout():
     like = torch.zeros(2, 3, 4, 5)
     last = like.contiguous(memory_format=torch.channels_last)
-    assert torch.equal(unit_noise(like, "test"), unit_noise(last, "test"))
+    assert torch.equal(unit_noise(like, tuple), unit_noise(last, tuple))
 
 
 @SHAPES
@@ -204,15 +206,31 @@ def test_cuda_agrees_with_the_cpu(track, arm):
     assert change(taught(track, arm, "cuda"), taught(track, arm)) < 1e-9
 
 
-def test_ep_never_lets_a_gpu_round_the_phases(monkeypatch):
-    learner, allowed = untaught("ep", "clean"), []
-    free, cudnn = learner.model.free, torch.backends.cudnn
+@CUDA
+@pytest.mark.parametrize("track", MODELS)
+@pytest.mark.parametrize("arm", ["bp", "noise", "static", "norm-matched", "sdil-fitted+curved"])
+def test_a_cuda_graph_repeats_the_cpus_steps(track, arm):
+    learners = [untaught(track, arm, device) for device in ("cpu", "cuda")]
+    inputs = torch.randn(11, 40, 1, 8, 8, dtype=torch.float64)
+    losses = []
+    for learner, device in zip(learners, ("cpu", "cuda"), strict=True):
+        teacher = digital.Graphed(learner)
+        optimizer = torch.optim.SGD(learner.parameters(), lr=0.01, momentum=0.9)
+        for step, batch in enumerate(inputs.to(device)):
+            size = 30 if step in (5, 6) else 40
+            losses.append(teacher.teach(batch[:size], (torch.arange(size) % 10).to(device)))
+            optimizer.step()
+    assert [*map(float, losses[11:])] == pytest.approx([*map(float, losses[:11])], rel=1e-7)
+    assert change(*learners[::-1]) < 1e-7
+    assert learners[0].channel.get_extra_state() == learners[1].channel.get_extra_state()
+    assert any(teacher._graphs.values())
 
-    def watched(inputs):
-        allowed.append(cudnn.conv.fp32_precision if hasattr(cudnn, "conv") else cudnn.allow_tf32)
-        return free(inputs)
 
-    monkeypatch.setattr(learner.model, "free", watched)
-    learner.teach(inputs := torch.randn(4, 1, 8, 8).double(), torch.arange(4))
-    learner(inputs)
-    assert allowed in (["ieee", "tf32"], [False, True])
+@CUDA
+def test_a_gpu_does_not_round_away_the_difference_of_phases():
+    protocol = digital.Protocol(track="ep", model={"stages": [[64], [128]], "hidden": []})
+    single, double = (protocol.learner("clean", 0, (1, 28, 28)) for _ in range(2))
+    inputs, labels = torch.randn(50, 1, 28, 28), torch.arange(50) % 10
+    single.cuda().teach(inputs.cuda(), labels.cuda())
+    double.double().teach(inputs.double(), labels)
+    assert change(single, double) < 0.02
