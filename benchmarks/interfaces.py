@@ -104,14 +104,12 @@ def task_files():
             f'kind = "{kind}"\ndata = "data.csv"\ninputs = {names}\ntargets = "y"\n'
             f"sources = {list(range(columns))}\noutputs = [{columns}]\ntest_fraction = 0.2"
         )
-        for other, precision in [("read_csv", None), ("read_csv, exactly", "round_trip")]:
-            options = {"sep": delimiter, "decimal": mark, "float_precision": precision}
-            yield (
-                f"a task file, with {rows:,} x {columns + 1} cells of CSV",
-                lambda: clln.Experiment.load("task.toml"),
-                other,
-                lambda options=options: pd.read_csv("data.csv", **options),
-            )
+        yield (
+            f"a task file, with {rows:,} x {columns + 1} cells of CSV",
+            lambda: clln.Experiment.load("task.toml"),
+            "read_csv",
+            lambda d=delimiter, m=mark: pd.read_csv("data.csv", sep=d, decimal=m),
+        )
 
 
 def circuits():
