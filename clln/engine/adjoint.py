@@ -126,7 +126,7 @@ def differentiate(task: Adjoint) -> None:
     copy, inner = task.points.copy, task.points.unknowns - task.outputs
     for group in range(task.points.groups):
         voltages = enter(task.points, group)
-        sweep(copy, voltages, copy.factors[0])
+        sweep(copy, voltages, copy.factors[0], True)
         renew(copy.pattern, copy.edges, copy.work, copy.factors[0], voltages[0] == voltages[0])
         fill(task.currents, 0, copy.node_count, 0.0)
         for output in range(task.outputs):

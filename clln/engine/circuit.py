@@ -49,12 +49,12 @@ class Circuit:
     @property
     def _factor_parts(self) -> tuple[int, ...]:
         pattern = self.layout.pattern
-        return 2 * self.edges, pattern.columns, pattern.entries // 2, pattern.entries // 2
+        return self.edges, pattern.columns, pattern.entries // 2, pattern.entries // 2
 
     def _factors(self, count: int) -> list[Factor]:
         parts = self._factor_parts
         if not count:  # a sweep still reads a reference
-            return [Factor.of(zero_rows(2 * self.edges), parts)]
+            return [Factor.of(zero_rows(self.edges), parts)]
         return [Factor.of(rows, parts) for rows in zero_rows(count, sum(parts))]
 
     def copy(self, gates: FloatArray, mismatch: FloatArray | None, factors: int) -> Copy:

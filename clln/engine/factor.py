@@ -24,7 +24,7 @@ ROUNDING = 2e-5  # the share of a step that a single-precision factor may get wr
 class Factor(Struct):
     """Each triangle is stored in the order in which a solve reads it."""
 
-    reference: Rows  # two an edge: what a sweep needs to measure the drift from this factor
+    reference: HalfRows  # two an edge: what a sweep needs to measure the drift from this factor
     inverse_pivots: Rows
     lower: HalfRows  # by rows
     upper: HalfRows  # by rows, as the pattern's columns, and divided by the pivots

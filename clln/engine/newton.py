@@ -22,6 +22,7 @@ LEAST_DRIFT = 0.01  # below this a factor is as good as new
 MOST_DRIFT = 0.3  # above this it is not trusted
 _PATIENCE = 5  # iterations, before a factor between the two is replaced
 _ITERATIONS = 25
+_CACHED_ENTRIES = 5000  # past this, sweeping again costs less than storing every sweep's slopes
 _FIRST_LEAK = 1.0  # S
 _LEAK_STAGES = 200
 
@@ -49,7 +50,7 @@ def factor_of(copy: Copy, sample: int) -> Factor:
 
 
 @inline
-def sweep(copy: Copy, voltages: Rows, factor: Factor) -> Lanes:
+def sweep(copy: Copy, voltages: Rows, factor: Factor, keeps_slopes: bool) -> Lanes:
     """Returns the drift of the slopes from the factor's.
 
     An iteration on that factor leaves at most about this share of the error.
@@ -59,14 +60,16 @@ def sweep(copy: Copy, voltages: Rows, factor: Factor) -> Lanes:
     edges.drift[0] = 0.0
     for index in range(copy.family_count):
         family = copy.families[index]
-        family.sweep(edges, voltages, reference, family.first, family.last, family.settings)
+        family.sweep(
+            edges, voltages, reference, family.first, family.last, family.settings, keeps_slopes
+        )
     return edges.drift[0]
 
 
 @kernel
 def power(copy: Copy, voltages: Rows, first_pinned: int) -> Lanes:
     """What the pinned nodes deliver, in watts."""
-    sweep(copy, voltages, copy.factors[0])
+    sweep(copy, voltages, copy.factors[0], False)
     total = 0.0
     for node in range(first_pinned, copy.node_count):
         total -= copy.edges.inflow[node] * voltages[node]
@@ -87,8 +90,9 @@ def _iterate(
     pattern, inflow = copy.pattern, copy.edges.inflow
     fill(copy.changes, unknowns, copy.node_count, 0.0)
     step = clipped = drift = low - low
+    small = pattern.entries < _CACHED_ENTRIES
     for iteration in range(_ITERATIONS):
-        drift_before, drift = drift, max(ROUNDING, sweep(copy, voltages, factor))
+        drift_before, drift = drift, max(ROUNDING, sweep(copy, voltages, factor, small))
         if iteration > 0:
             error = clipped + step * max(drift_before, drift)
             pending &= ~((error < TOLERANCE) & (drift < MOST_DRIFT))
@@ -97,6 +101,8 @@ def _iterate(
         later = MOST_DRIFT if iteration < _PATIENCE else LEAST_DRIFT
         stale = pending & ~(drift <= (later if iteration else first_drift))  # NaN in an unused lane
         if any_lane(stale):
+            if not small:
+                sweep(copy, voltages, factor, True)
             renew(pattern, copy.edges, copy.work, factor, stale)
             drift = np.where(stale, ROUNDING, drift)
 

@@ -57,7 +57,7 @@ def moved(
     gate, va, vb, kept = edges.gates[edge], voltages[a], voltages[b], (slopes[0], slopes[1])
     edges.gates[edge], voltages[a], voltages[b] = gate + by_gate, va + by_a, vb + by_b
     edges.inflow[b] = 0.0
-    family.sweep(edges, voltages, copy.factors[0].reference, edge, edge + 1, family.settings)
+    family.sweep(edges, voltages, copy.factors[0].reference, edge, edge + 1, family.settings, True)
     found = edges.inflow[b], slopes[0], -slopes[1]
     edges.gates[edge], voltages[a], voltages[b] = gate, va, vb
     slopes[0], slopes[1] = kept
@@ -70,7 +70,7 @@ def measure_points(task: Measures) -> None:
     for group in range(task.points.groups):
         voltages = enter(task.points, group)
         found = task.found + group * (3 * edges.count + copy.node_count)
-        sweep(copy, voltages, copy.factors[0])
+        sweep(copy, voltages, copy.factors[0], False)
         for node in range(copy.node_count):
             found[3 * edges.count + node] = -edges.inflow[node]
         for kind in range(copy.family_count if task.by_edge else 0):

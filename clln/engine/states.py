@@ -126,7 +126,7 @@ def gates_moved(states: States) -> None:
         return
     for twin in range(2 if states.twins_differ else 1):
         copy = states.clamped_copy if twin else states.free_copy
-        sweep(copy, states.voltages, copy.factors[0])
+        sweep(copy, states.voltages, copy.factors[0], True)
         factorize_exactly(copy.pattern, copy.edges, copy.work)
     if states.superposed:
         nodes = states.free_copy.node_count

@@ -7,6 +7,7 @@ from clln.engine import laws
 from clln.engine.compiler import Entry, inline
 from clln.engine.lanes import Lanes
 from clln.engine.memory import Floats, Ints, Rows, Struct, function_of
+from clln.engine.precision import HalfRows, Single, narrow, widen
 
 
 class Edges(Struct):
@@ -26,17 +27,17 @@ class Edges(Struct):
 class Family(Struct):
     """Consecutive edges that obey one law."""
 
-    sweep: Annotated[Any, function_of(Edges, Rows, Rows, int, int, Floats)]
+    sweep: Annotated[Any, function_of(Edges, Rows, HalfRows, int, int, Floats, bool)]
     first: int
     last: int
     settings: Floats
 
 
 @inline
-def reference_for(slope_a: Lanes, slope_b: Lanes) -> tuple[Lanes, Lanes]:
+def reference_for(slope_a: Lanes, slope_b: Lanes) -> tuple[Single, Single]:
     """What a sweep needs to measure the drift from these slopes without dividing."""
     scale = 2 / (slope_a + slope_b)
-    return scale, slope_a * scale
+    return narrow(scale), narrow(slope_a * scale)
 
 
 @functools.cache
@@ -47,10 +48,11 @@ def compile_sweep(formula: laws.Formula) -> Entry:
     def sweep(
         edges: Edges,
         voltages: Rows,
-        reference: Rows,
+        reference: HalfRows,
         first: int,
         last: int,
         settings: Floats,
+        keeps_slopes: bool,
     ) -> None:
         leak, drift = edges.leak[0], edges.drift[0]
         for edge in range(first, last):
@@ -67,8 +69,9 @@ def compile_sweep(formula: laws.Formula) -> Entry:
             edges.inflow[a] -= current
             edges.inflow[b] += current
             slope_a, slope_b = leak + slope_a, leak + slope_b
-            edges.slopes[2 * edge], edges.slopes[2 * edge + 1] = slope_a, slope_b
-            scale, share = reference[2 * edge], reference[2 * edge + 1]
+            if keeps_slopes:
+                edges.slopes[2 * edge], edges.slopes[2 * edge + 1] = slope_a, slope_b
+            scale, share = widen(reference[2 * edge]), widen(reference[2 * edge + 1])
             moved_a, moved_b = slope_a * scale - share, slope_b * scale + (share - 2)
             drift = max(drift, max(abs(moved_a), abs(moved_b)))
         edges.drift[0] = drift
