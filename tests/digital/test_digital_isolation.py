@@ -15,7 +15,7 @@ def test_without_torch_the_command_says_how_to_install_it():
     ended = without("torch", "from clln.cli import main; sys.argv[1:] = ['digital', 'ep']; main()")
     assert ended.returncode == 2
     assert ended.stderr.splitlines() == [
-        "error: The digital tracks need torch. In clln's folder, run: pip install '.[digital]'"
+        "error: The digital tracks need torch. In the clone: pip install '.[digital]'"
     ]
 
 
