@@ -273,3 +273,14 @@ def test_a_table_of_gates_is_not_guessed_to_be_by_draw():
 def test_the_ring_needs_a_multiple_of_four():
     with pytest.raises(clln.InputError, match="multiple of 4, not 6 x 6"):
         clln.train(clln.lattice(6), RING)
+
+
+def test_a_large_run_has_its_batchs_bits_and_true_outputs():
+    """Its lanes renew their factors at different visits, and keep no slopes in between."""
+    network, tasks = clln.lattice(24), clln.tasks.ring_panel()[::5]
+    options = {"device": "nominal", "epochs": 12, "pulse": 0.03}
+    batch, alone = (clln.train(network, chosen, **options) for chosen in (tasks, tasks[3]))
+    gates = alone["gates"].values[0, 0]
+    assert np.array_equal(batch["gates"].values[3, 0], gates)
+    cold = clln.analysis.predict(network, tasks[3], gates)
+    assert abs(alone["outputs"].values[0, 0] - cold).max() < 1e-9
