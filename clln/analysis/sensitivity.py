@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 
 from clln.analysis.bench import set_up
 from clln.circuit.network import Network
-from clln.engine.instruction import judge
 from clln.errors import InputError
-from clln.learning.course import GOALS
+from clln.learning.course import judged
 from clln.spec import FloatArray
 from clln.tasks.task import Task
 
@@ -20,12 +19,8 @@ _NUDGE = 1e-9  # V; the loss is piecewise quadratic, so this only has to stay wi
 
 def _judged(task: Task, rows: slice, outputs: FloatArray) -> tuple[FloatArray, FloatArray]:
     """From (..., sample, output): each sample's loss, and its derivatives by the outputs."""
-    labels = task.labels[: task.training_samples][rows].T
-    by_output = np.moveaxis(outputs, -1, 0)
-    wanted, margin = np.empty_like(by_output), np.full(outputs.shape[:-1], task.margin)
-    on_arrays = judge.py_func  # type: ignore[attr-defined]
-    _, losses = on_arrays(GOALS[task.goal], by_output, labels, len(labels), margin, wanted)
-    return losses, -2 * np.moveaxis(wanted, 0, -1)
+    _, losses, wanted = judged(task, outputs, rows)
+    return losses, -2 * wanted
 
 
 def loss(network: Network, task: Task, gates: ArrayLike, mismatch: ArrayLike | None = None) -> Any:

@@ -8,9 +8,8 @@ import numpy as np
 
 from clln.circuit.elements import Law
 from clln.circuit.network import Network
-from clln.engine.instruction import judge
 from clln.learning.clamps import Clamp
-from clln.learning.course import GOALS
+from clln.learning.course import judged
 from clln.spec import FloatArray, IntArray
 from clln.tasks.task import Task
 
@@ -71,12 +70,8 @@ class Recording:
 
     def error_of(self, outputs: FloatArray) -> FloatArray:
         """The share of wrong training samples, for outputs (..., sample, output)."""
-        task, trained = self.task, slice(self.task.training_samples)
-        outputs, labels = outputs[..., trained, :], task.labels[trained].T
-        by_output = np.moveaxis(outputs, -1, 0)
-        margin, wanted = np.full(by_output.shape[1:], task.margin), np.empty_like(by_output)
-        on_arrays = judge.py_func  # type: ignore[attr-defined]
-        wrong, _ = on_arrays(GOALS[task.goal], by_output, labels, len(wanted), margin, wanted)
+        outputs = outputs[..., : self.task.training_samples, :]
+        wrong, _, _ = judged(self.task, outputs)
         return np.where(np.isnan(outputs).any(axis=(-2, -1)), np.nan, wrong.mean(axis=-1))
 
     def __repr__(self) -> str:

@@ -14,13 +14,13 @@ from clln.errors import InputError
 from clln.learning.clamps import Clamp, Overclamp, Pull, Standard
 from clln.learning.corrections import Noise
 from clln.learning.settings import Settings
-from clln.spec import IntArray
+from clln.spec import FloatArray, IntArray
 from clln.tasks.task import Task
 
 CURVE_POINTS = 100  # evenly spaced, and up to as many again on a log scale
 MOST_STEPS = 2**22  # in one period of a schedule
 _SHORT_STEP = 0.05  # s between moves of the gates, for circuits of the published gain
-GOALS = {
+_GOALS = {
     "regression": instruction.REGRESSION,
     "signs": instruction.SIGNS,
     "classes": instruction.CLASSES,
@@ -114,6 +114,18 @@ def _steps_in_a_phase(task: Task, pulse: float) -> int:
     return round(steps)
 
 
+def judged(
+    task: Task, outputs: FloatArray, rows: slice = slice(None)
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The engine's verdict on (..., sample, output), for these rows of the training samples: which
+    are wrong, their losses, and the change wanted of each output."""
+    labels, by_output = task.labels[: task.training_samples][rows].T, np.moveaxis(outputs, -1, 0)
+    wanted, margin = np.empty_like(by_output), np.full(outputs.shape[:-1], task.margin)
+    on_arrays = instruction.judge.py_func  # type: ignore[attr-defined]
+    wrong, losses = on_arrays(_GOALS[task.goal], by_output, labels, len(labels), margin, wanted)
+    return wrong, losses, np.moveaxis(wanted, 0, -1)
+
+
 def make_teacher(clamp: Clamp, task: Task, pulse: float, clock: float) -> instruction.Teacher:
     """`clock` is the time from one sample to the next."""
     if not isinstance(clamp, Standard | Overclamp | Pull):
@@ -122,7 +134,7 @@ def make_teacher(clamp: Clamp, task: Task, pulse: float, clock: float) -> instru
     if label is not None and task.goal != "signs":
         raise InputError(f"Task {task.name} has its own labels. Leave the clamp's label out.")
     return instruction.Teacher(
-        goal=GOALS[task.goal],
+        goal=_GOALS[task.goal],
         overclamp=isinstance(clamp, Overclamp),
         strength=clamp.amplitude if isinstance(clamp, Overclamp) else clamp.eta,
         always_on=isinstance(clamp, Pull) or (isinstance(clamp, Standard) and clamp.always_on),
