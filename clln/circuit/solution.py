@@ -74,8 +74,7 @@ class Solution:
 
     @functools.cached_property
     def response(self) -> Response:
-        edges = np.arange(len(self.wiring.ends))
-        current, by_a, by_b = (self.cases.response(self.all_voltages, edges, n) for n in range(3))
+        current, by_a, by_b = self.cases.responses(self.all_voltages)
         return current, by_a, by_b
 
     def _visible(self, which: int) -> FloatArray:

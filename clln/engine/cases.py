@@ -49,6 +49,14 @@ class Cases:
         """These edges' currents (0), or their derivatives by the first (1) or second (2) end."""
         return self._measured(voltages, 3 * edges + which, by_edge=True)
 
+    def responses(self, voltages: FloatArray) -> FloatArray:
+        """All three for every edge, as (3, ..., edge)."""
+        edges = self._circuit.edges
+        found = self._measured(
+            voltages, np.arange(3 * edges).reshape(-1, 3).T.ravel(), by_edge=True
+        )
+        return np.moveaxis(found.reshape(*self._shape, 3, edges), -2, 0)
+
     def _measured(self, voltages: FloatArray, rows: IntArray, by_edge: bool) -> FloatArray:
         circuit, found = self._circuit, np.empty((self._count, len(rows)))
         every = zero_rows(self._groups, 3 * circuit.edges + circuit.nodes)
